@@ -1,0 +1,5 @@
+import sys
+
+from gtbench.cli.main import main
+
+sys.exit(main())

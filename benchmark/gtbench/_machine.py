@@ -1,0 +1,52 @@
+"""The cores and memory at hand, and the allocator's settings."""
+
+import ctypes
+import platform
+from pathlib import Path
+
+import psutil
+
+from gtbench._messages import GtbenchError
+
+GIGABYTE = 2**30
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def total_memory() -> int:
+    """Bytes of memory, or the container's limit if that is lower."""
+    limits = [psutil.virtual_memory().total]
+    for path in map(Path, _CONTAINER_LIMITS):
+        if path.is_file() and (text := path.read_text().strip()).isdigit():
+            limits.append(int(text))
+    return min(limits)
+
+
+def require_memory(size: float, purpose: str) -> None:
+    """Refuse what cannot fit before the system kills the worker for trying."""
+    if size > total_memory():
+        raise GtbenchError(
+            f"{purpose} needs about {size / GIGABYTE:,.1f} GB of memory, "
+            f"and this machine has {total_memory() / GIGABYTE:,.1f} GB"
+        )
+
+
+def keep_freed_memory() -> None:
+    """glibc maps every large tensor afresh, and the page faults cost more than the arithmetic."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, GIGABYTE)
+
+
+def release_freed_memory() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def describe_machine() -> str:
+    """The processor and core count: enough to tell which times can be compared, without a host name."""
+    processor = platform.processor() or platform.machine()
+    if (table := Path("/proc/cpuinfo")).is_file():
+        names = [line.partition(":")[2] for line in table.read_text().splitlines() if line.startswith("model name")]
+        processor = names[0].strip() if names else processor
+    return f"{processor}, {psutil.cpu_count()} cores"

@@ -1,0 +1,25 @@
+"""Matching what users type to registered names."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from gtbench._messages import GtbenchError
+
+
+def normalise(name: str) -> str:
+    """Letter case, `-` and `_` do not matter, so the paper's spellings work."""
+    return name.casefold().replace("-", "").replace("_", "")
+
+
+def find(name: str, known: Iterable[str]) -> str | None:
+    return next((candidate for candidate in known if normalise(candidate) == normalise(name)), None)
+
+
+def resolve(name: str, known: Iterable[str], kind: str) -> str:
+    """The known name that `name` spells, or an error with the nearest ones."""
+    spellings = {normalise(candidate): candidate for candidate in known}
+    if normalise(name) in spellings:
+        return spellings[normalise(name)]
+    nearest = [spellings[match] for match in get_close_matches(normalise(name), spellings)]
+    hint = f"Did you mean {' or '.join(nearest)}?" if nearest else f"Choose from: {', '.join(spellings.values())}."
+    raise GtbenchError(f"unknown {kind} '{name}'. {hint}")

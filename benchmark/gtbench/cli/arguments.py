@@ -1,0 +1,92 @@
+"""The commands and their flags. Nothing heavy is imported here, so that `--help` is instant."""
+
+import argparse
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NoReturn
+
+from gtbench._messages import GtbenchError
+from gtbench._names import resolve
+
+_MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
+_FLAGS: dict[str, dict[str, Any]] = {
+    "--profile": {"metavar": "quick|cpu|paper", "help": "the cells and budgets (default: cpu)"},
+    "--models": {**_MANY, "metavar": "NAME", "help": "model names, or core (default: the profile's, and your own)"},
+    "--datasets": {**_MANY, "metavar": "NAME_OR_PATH", "help": "names, or paths to your own graphs"},
+    "--splits": {**_MANY, "metavar": "KIND", "help": "dense, sparse or given"},
+    "--trials": {"type": int, "metavar": "N", "help": "tuning trials a cell; 0 takes the first starting point"},
+    "--runs": {"type": int, "metavar": "N", "help": "scored runs a cell"},
+    "--fixed-split": {"action": "store_true", "help": "one split for tuning and for all runs"},
+    "--set": {**_MANY, "metavar": "FIELD=VALUE", "help": "fix a field in every selected model that has it"},
+    "--metric": {"metavar": "accuracy|macro_f1|roc_auc", "help": "what selects and is reported (default: accuracy)"},
+    "--studies": {**_MANY, "metavar": "NAME", "help": "study names, or none (default: the profile's)"},
+    "--plugin": {**_MANY, "metavar": "FILE", "dest": "plugins", "help": "load models from these files too"},
+    "--jobs": {"type": int, "metavar": "N", "help": "local workers (default: as cores and memory allow)"},
+    "--device": {**_MANY, "metavar": "DEVICE", "help": "auto, cpu, cuda or cuda:N; each GPU gets a worker"},
+    "--scheduler": {"metavar": "ADDRESS", "help": "run on this Dask scheduler's workers"},
+    "--results": {"type": Path, "metavar": "DIR", "help": "the only store to read and write"},
+    "--reports": {"type": Path, "metavar": "DIR", "help": "where the reports go"},
+    "--retry-failed": {"action": "store_true", "help": "train failed trials and runs again, with the same seeds"},
+    "--dry-run": {"action": "store_true", "help": "print what is missing and a time estimate, and train nothing"},
+    "--run": {"type": int, "default": 0, "metavar": "N", "help": "which run of each cell (default: 0)"},
+    "--model": {"required": True, "metavar": "NAME", "help": "the model that labels"},
+    "--dataset": {"required": True, "metavar": "NAME_OR_PATH", "help": "a graph with unlabelled nodes"},
+    "--out": {"required": True, "type": Path, "metavar": "FILE", "help": "the CSV file to write"},
+}
+_PROTOCOL = ["--profile", "--trials", "--runs", "--fixed-split", "--set", "--metric"]
+_SELECTION = ["--models", "--datasets", "--splits", "--studies", "--plugin"]
+_WORKERS = ["--jobs", "--device", "--scheduler"]
+COMMANDS = {
+    "run": (
+        "tune and train whatever is missing, then write the reports",
+        [*_SELECTION, *_PROTOCOL, *_WORKERS, "--results", "--reports", "--retry-failed", "--dry-run"],
+    ),
+    "report": ("rebuild the reports from the records alone", [*_SELECTION, *_PROTOCOL, "--results", "--reports"]),
+    "list": ("list the models, datasets, studies and profiles", ["--plugin"]),
+    "new": ("write a small working model to models/NAME.py", []),
+    "check": ("run the contract's checks on one model", ["--plugin"]),
+    "verify": (
+        "retrain recorded runs and compare; by default, each model's cheapest",
+        [*_SELECTION, *_PROTOCOL, *_WORKERS, "--results", "--run"],
+    ),
+    "predict": (
+        "label a graph's unlabelled nodes",
+        ["--model", "--dataset", "--out", "--splits", "--plugin", *_PROTOCOL, *_WORKERS, "--results", "--retry-failed"],
+    ),
+    "speed": (
+        "time the fast paths against the plain ones",
+        ["--models", "--datasets", "--splits", "--profile", "--set", "--reports"],
+    ),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise GtbenchError(f"{message}. See {self.prog} --help")
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    named = bool(arguments) and not arguments[0].startswith("-")
+    command = resolve(arguments[0], COMMANDS, "command") if named else "run"
+    description, flags = COMMANDS[command]
+    listing = "\n".join(f"  {name:9}{text}" for name, (text, _) in COMMANDS.items())
+    parser = _Parser(
+        prog=f"gtbench {command}" if named else "gtbench",
+        allow_abbrev=False,
+        usage=None if named else "gtbench [COMMAND] [options]",
+        description=description if named else f"commands (run is the default; each has its own --help):\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    if command in ("new", "check"):
+        parser.add_argument("name", metavar="NAME", help="the model's name")
+    for flag in flags:
+        parser.add_argument(flag, **_FLAGS[flag])
+    parsed, unknown = parser.parse_known_args(arguments[named:], argparse.Namespace(command=command))
+    if unknown:
+        nearest = get_close_matches(unknown[0].partition("=")[0], flags, n=1)
+        parser.error(f"{command} does not take {unknown[0]}" + "".join(f"; did you mean {flag}" for flag in nearest))
+    if getattr(parsed, "set", None):
+        if malformed := [text for text in parsed.set if "=" not in text]:
+            raise GtbenchError(f"--set takes FIELD=VALUE, not '{malformed[0]}'")
+        parsed.set = dict(text.split("=", 1) for text in parsed.set)
+    return parsed

@@ -1,0 +1,30 @@
+"""`check`: run the contract on one model, and say what to mend."""
+
+from argparse import Namespace
+
+from gtbench._messages import GtbenchError
+from gtbench._names import find, resolve
+from gtbench.cli.main import FAILED
+from gtbench.contract.registry import Registry, explain, folder_of
+from gtbench.experiment.checks import Checks
+from gtbench.experiment.task import prepare_process
+
+
+def main(arguments: Namespace) -> int:
+    registry = Registry.discover(arguments.plugins or ())
+    if not find(arguments.name, registry.entries) and (path := registry.broken_file_of(arguments.name)):
+        raise GtbenchError(registry.broken[path])
+    entry = registry.entries[resolve(arguments.name, registry.entries, "model")]
+    prepare_process()
+    problems: list[str] = []
+    with entry.active() as model:
+        for name, check in Checks(model, entry.revision).all().items():
+            try:
+                check()
+                print(f"ok      {name}")
+            except Exception as error:
+                problem = explain(error, folder_of(model))
+                notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
+                print(f"FAILED  {name}: {'as above' if problem in problems else problem + notes}")
+                problems.append(problem)
+    return FAILED if problems else 0

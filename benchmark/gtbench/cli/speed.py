@@ -1,0 +1,56 @@
+"""`speed`: time one epoch of each model beside its plain form."""
+
+from argparse import Namespace
+from statistics import geometric_mean
+
+import pandas as pd
+
+from gtbench._files import write_text
+from gtbench._machine import describe_machine
+from gtbench._messages import GtbenchError, notice
+from gtbench.data.download import UnavailableError
+from gtbench.experiment.options import Options, keep_scratch_out_of_git
+from gtbench.experiment.plan import fixed_fields, require_known_fields
+from gtbench.experiment.selection import select
+from gtbench.experiment.speed import seconds_an_epoch, timed_config
+from gtbench.experiment.task import prepare_process
+from gtbench.report.formats import to_csv
+
+_COLUMNS = ["model", "dataset", "split", "plain_seconds", "fast_seconds", "ratio"]
+
+
+def main(arguments: Namespace) -> int:
+    options = Options.from_arguments(arguments)
+    selection = select(options)
+    require_known_fields(options, selection)
+    entries = [entry for entry in selection.models.values() if options.models or entry.model._plain]
+    prepare_process()
+    print(f"Seconds an epoch, training and validation, on one thread of: {describe_machine()}")
+    print(f"{'model':16} {'dataset':12} {'split':6} {'plain':>9} {'fast':>9} {'ratio':>7}")
+    rows = []
+    for name, dataset in selection.datasets.items():
+        try:
+            data = dataset.graph
+        except UnavailableError as error:
+            if options.datasets:
+                raise
+            notice(f"{error}. It is left out")
+            continue
+        for entry, split in ((entry, split) for entry in entries for split in selection.splits[name]):
+            with entry.active() as model:
+                config = timed_config(model, name, split, options.loaded_profile)._with(fixed_fields(options, model))
+                fast = seconds_an_epoch(model, config, data, split, entry.revision)
+                plain = seconds_an_epoch(model._plain, config, data, split) if model._plain else None
+            rows.append((entry.name, name, split, plain, fast, plain and plain / fast))
+            beside = (f"{plain:.3f}", f"{plain / fast:.1f}×") if plain else ("none", "")
+            print(f"{entry.name:16} {name:12} {split:6} {beside[0]:>9} {fast:9.3f} {beside[1]:>7}", flush=True)
+    if not rows:
+        raise GtbenchError("no dataset could be loaded")
+    frame = pd.DataFrame(rows, columns=_COLUMNS)
+    for model_name, ratios in frame.dropna().groupby("model", sort=False)["ratio"]:
+        print(f"{model_name}: {geometric_mean(ratios):.1f}× in the geometric mean")
+    folder = options.reports_folder()
+    keep_scratch_out_of_git(folder)
+    write_text(folder / "tables" / "speed.csv", to_csv(frame))
+    print(f"Wrote {folder / 'tables' / 'speed.csv'}")
+    return 0

@@ -1,0 +1,1 @@
+"""Private: what a model is, and the registry that finds models."""

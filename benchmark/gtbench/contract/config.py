@@ -1,0 +1,139 @@
+"""Typed, frozen configurations whose fields carry their search ranges."""
+
+import math
+import numbers
+import typing
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, Self, TypeVar
+
+from gtbench._messages import GtbenchError
+from gtbench._names import resolve
+
+Value = TypeVar("Value")
+_WORDS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False, "none": None}
+_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", NoneType: "none"}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a field declares beside its default."""
+
+    choices: tuple[Any, ...] | None = None
+    between: tuple[float, float] | None = None
+    log: bool = False
+    minimum: float = -math.inf
+    maximum: float = math.inf
+    role: str = ""  # lets a profile bound the field without knowing the model
+
+    def searches(self, value: Any) -> bool:
+        if self.between is not None:
+            return value is not None and self.between[0] <= value <= self.between[1]
+        return self.choices is not None and value in self.choices
+
+
+def setting(
+    default: Value,
+    *,
+    choices: Sequence[Any] | None = None,
+    between: tuple[float, float] | None = None,
+    log: bool = False,
+    minimum: float = -math.inf,
+    maximum: float = math.inf,
+    _role: str = "",
+) -> Value:
+    """A field that is tuned over `choices` or `between` two bounds. Values outside minimum..maximum are refused."""
+    if choices is not None and (between is not None or len(choices) == 0):
+        raise GtbenchError("a setting is tuned over one or more choices, or between two bounds, and not both")
+    if between is not None and (between[0] > between[1] or (log and between[0] <= 0)):
+        raise GtbenchError(f"between={between} must be (low, high), and above zero on a log scale")
+    declared = Setting(None if choices is None else tuple(choices), between, log, minimum, maximum, _role)
+    return field(default=default, metadata={"setting": declared})
+
+
+def rate(default: float, *, between: tuple[float, float] | None = (0.0, 0.8)) -> float:
+    """A probability, such as dropout's. `between=None` leaves it untuned."""
+    return setting(default, between=between, minimum=0, maximum=1)
+
+
+def width(default: int, *, choices: Sequence[int] = (32, 64, 128, 256, 512)) -> int:
+    """A hidden width. The profile caps it alike for all models."""
+    return setting(default, choices=choices, minimum=1, _role="width")
+
+
+def learning_rate(default: float, low: float = 1e-3, high: float = 5e-2) -> float:
+    return setting(default, between=(low, high), log=True, minimum=0, _role="lr")
+
+
+def decay(default: float) -> float:
+    return setting(default, choices=(0.0, 5e-6, 1e-5, 5e-5, 1e-4, 5e-4, 1e-3, 5e-3, 1e-2), minimum=0)
+
+
+def scaling(default: Literal["raw", "row"]) -> Literal["raw", "row"]:
+    return setting(default, choices=("raw", "row"))
+
+
+@dataclass(frozen=True)
+class Config:
+    """The base of every model's configuration. Subclass it under `@dataclass(frozen=True)`."""
+
+    features: Literal["raw", "row"] = scaling("raw")  # "row" divides each row by its sum, unless features are signed
+    lr: float = learning_rate(0.01)
+    weight_decay: float = decay(5e-4)
+
+    def __post_init__(self) -> None:
+        # 1 and 1.0 must be one configuration, or equal runs would be trained twice.
+        for name, declared in settings_of(type(self)).items():
+            value = typed_value(type(self), name, getattr(self, name))
+            if isinstance(value, int | float) and not declared.minimum <= value <= declared.maximum:
+                limit = f"at least {declared.minimum}" if value < declared.minimum else f"at most {declared.maximum}"
+                raise GtbenchError(f"{name} must be {limit}, not {value}")
+            object.__setattr__(self, name, value)
+
+    def _with(self, changes: dict[str, Any]) -> Self:
+        known = settings_of(type(self))
+        exact = {name if name in known else resolve(name, known, "field"): value for name, value in changes.items()}
+        return replace(self, **exact)
+
+    def _values(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def require_whole_heads(hidden: int, heads: int) -> None:
+    if hidden % heads:
+        raise GtbenchError(f"hidden ({hidden}) must be a multiple of heads ({heads})")
+
+
+@cache
+def settings_of(config: type[Config]) -> dict[str, Setting]:
+    return {entry.name: entry.metadata.get("setting", Setting()) for entry in fields(config)}
+
+
+@cache
+def _types_of(config: type[Config]) -> dict[str, Any]:
+    return typing.get_type_hints(config)
+
+
+def typed_value(config: type[Config], name: str, value: Any) -> Any:
+    """`value` as the field's declared type. Text, as `--set` gives it, is parsed."""
+    declared = _types_of(config)[name]
+    if typing.get_origin(declared) is Literal:
+        options = {str(option): option for option in typing.get_args(declared)}
+        return options[str(value) if str(value) in options else resolve(str(value), options, f"value of {name}")]
+    kinds = typing.get_args(declared) if typing.get_origin(declared) in (UnionType, typing.Union) else (declared,)
+    if not set(kinds) <= set(_KINDS):
+        raise GtbenchError(f"the field {name} must be declared as int, float, bool, str or a Literal, or one | None")
+    if isinstance(value, str) and str not in kinds:
+        with suppress(ValueError):  # refused below, with the expected type
+            value = _WORDS[value.lower()] if value.lower() in _WORDS else float(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        if float in kinds and math.isfinite(value):
+            return float(value)
+        if int in kinds and float(value).is_integer():
+            return int(float(value))
+    elif type(value) in kinds:
+        return value
+    raise GtbenchError(f"{name} must be {' or '.join(_KINDS[kind] for kind in kinds)}, not {value!r}")

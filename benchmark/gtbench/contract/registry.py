@@ -1,0 +1,166 @@
+"""Finds models: the shipped ones, those in ./models, and plug-ins, all in the same way."""
+
+import inspect
+import traceback
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gtbench._files import builtin_names, digest, plugin_folders, shipped, table_order
+from gtbench._messages import GtbenchError
+from gtbench._names import find, normalise
+from gtbench.contract.code import Code
+from gtbench.contract.config import Config
+from gtbench.contract.model import Model
+from gtbench.contract.study import Study
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A registered model. It can be pickled to any worker."""
+
+    name: str
+    revision: str
+    source: Code | type[Model]
+    builtin: bool = False
+
+    @contextmanager
+    def active(self) -> Iterator[type[Model]]:
+        if isinstance(self.source, Code):
+            with self.source.active() as module:
+                yield next(model for model in _models_in(module) if model.name == self.name)
+        else:
+            yield self.source
+
+    @property
+    def model(self) -> type[Model]:
+        """For its declarations. Train it inside `active()`, where its local imports work."""
+        with self.active() as model:
+            return model
+
+    def describe(self) -> dict[str, Any]:
+        model = self.model
+        return {
+            "display": vars(model).get("display") or self.name,
+            "family": model.family,
+            "citation": model.citation,
+            "revision": self.revision,
+            "builtin": self.builtin,
+        }
+
+
+@dataclass
+class Registry:
+    entries: dict[str, Entry] = field(default_factory=dict)
+    broken: dict[Path, str] = field(default_factory=dict)  # files that failed to load, and why
+
+    @classmethod
+    def discover(cls, plugins: Iterable[Path | str] = ()) -> "Registry":
+        registry = cls()
+        for folder in plugin_folders("models"):
+            for path in sorted(folder.glob("[!_.]*")):
+                # A user's ./models may hold scripts that have nothing to do with us, and must not be run.
+                files = list(path.glob("*.py")) if (path / "__init__.py").is_file() else [path]
+                if any(file.suffix == ".py" and b"gtbench" in file.read_bytes() for file in files):
+                    registry.add_file(path, is_shipped=folder == shipped("models"))
+        for plugin in map(Path, plugins):
+            if not (plugin.suffix == ".py" and plugin.is_file()) and not (plugin / "__init__.py").is_file():
+                raise GtbenchError(f"the plug-in {plugin} is not a Python file or package")
+            if not registry.add_file(plugin):
+                registry.broken.setdefault(plugin, f"{plugin} has no subclass of gtbench.Model that sets a name")
+        registry.entries = dict(sorted(registry.entries.items(), key=lambda item: table_order(item[0], "models")))
+        return registry
+
+    def add_file(self, path: Path, is_shipped: bool = False) -> list[str]:
+        try:
+            code = Code.read(path)
+            with code.active() as module:
+                models = _models_in(module)
+            for model in models:
+                _require_declarations(model)
+        except (Exception, SystemExit) as error:
+            self.broken[path] = f"{path} failed to load: {explain(error, path.resolve().parent)}"
+            return []
+        for model in models:
+            builtin = is_shipped and model.name in builtin_names()["models"]
+            self._add(Entry(model.name, str(model._revision) if builtin else code.content_hash, code, builtin), path)
+        return [model.name for model in models]
+
+    def add_class(self, model: type[Model]) -> str:
+        if not (isinstance(model, type) and issubclass(model, Model) and "name" in vars(model)):
+            raise GtbenchError(f"a model is a name, or a subclass of gtbench.Model that sets a name; not {model!r}")
+        _require_declarations(model)
+        try:
+            revision = digest([Code.read(Path(inspect.getfile(model))).content_hash, model.__qualname__])
+        except (OSError, TypeError):
+            revision = f"unsaved-{uuid.uuid4().hex[:12]}"  # nothing could tell that it was edited, so it never resumes
+        if (known := self.entries.get(model.name)) and not known.builtin:
+            del self.entries[model.name]  # the class in hand takes the place of its own file in ./models
+        self._add(Entry(model.name, revision, model), model.__qualname__)
+        return model.name
+
+    def _add(self, entry: Entry, origin: object) -> None:
+        if clash := find(entry.name, [*self.entries, "core"]):
+            sources = (entry.source, self.entries[clash].source if clash in self.entries else None)
+            hashes = {source.content_hash if isinstance(source, Code) else source for source in sources}
+            if len(hashes) == 1 and clash == entry.name:  # the same file, met twice
+                return
+            raise GtbenchError(f"{origin}: the model name '{entry.name}' is taken by '{clash}'; choose another")
+        self.entries[entry.name] = entry
+
+    def broken_file_of(self, name: str) -> Path | None:
+        """The file that failed to load and seems to define `name`."""
+        for path in self.broken:
+            text = normalise(path.read_text(errors="replace")) if path.is_file() else ""
+            if normalise(name) == normalise(path.stem) or any(f"{q}{normalise(name)}{q}" in text for q in "\"'"):
+                return path
+        return None
+
+
+def explain(error: BaseException, folder: Path | None) -> str:
+    """One line: the error, and the last line of the model's own code that it passed through."""
+    if isinstance(error, SyntaxError):
+        return f"{Path(error.filename or '').name}, line {error.lineno}: SyntaxError: {error.msg}"
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if folder
+        and frame.filename.startswith(str(folder))
+        and not {"site-packages", "gtbench"} & set(Path(frame.filename).relative_to(folder).parts)
+    ]
+    place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}: " if frames else ""
+    kind = "" if isinstance(error, GtbenchError) else f"{type(error).__name__}: "
+    return f"{place}{kind}{' '.join(str(error).split())[:400]}"
+
+
+def folder_of(model: type[Model]) -> Path | None:
+    try:
+        return Path(inspect.getfile(model)).parent
+    except (OSError, TypeError):
+        return None
+
+
+def _models_in(module: Any) -> list[type[Model]]:
+    return [
+        value
+        for value in dict.fromkeys(value for value in vars(module).values() if isinstance(value, type))
+        if issubclass(value, Model) and "name" in vars(value) and value.__module__.startswith(module.__name__)
+    ]
+
+
+def _require_declarations(model: type[Model]) -> None:
+    if not isinstance(model.name, str) or not model.name.strip() or not model.name.isprintable():
+        raise GtbenchError(f"{model.__name__}.name must be one line of text")
+    starts = getattr(model, "starts", None)
+    if not isinstance(starts, tuple | list) or not starts or not all(isinstance(start, Config) for start in starts):
+        raise GtbenchError(f"{model.__name__}.starts must be a tuple of configurations: the tuner's starting points")
+    config = type(starts[0])
+    if any(type(start) is not config for start in starts):
+        raise GtbenchError(f"{model.__name__}.starts must all be of one configuration class")
+    if inspect.get_annotations(config) and "__dataclass_fields__" not in vars(config):
+        raise GtbenchError(f"{config.__name__} needs the decorator @dataclass(frozen=True)")
+    if not isinstance(model.studies, tuple | list) or not all(isinstance(study, Study) for study in model.studies):
+        raise GtbenchError(f"{model.__name__}.studies must be a tuple of gtbench.Study")

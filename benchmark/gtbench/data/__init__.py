@@ -1,0 +1,1 @@
+"""Private: graphs, their readers, downloads, cache and splits."""

@@ -1,0 +1,40 @@
+"""A disk cache of named arrays, without pickle."""
+
+import os
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from gtbench._files import digest, replacing
+from gtbench._messages import notice
+
+Arrays = dict[str, np.ndarray]
+
+# Raise when a reader or a preprocessing step changes what it returns.
+_VERSION = 1
+
+
+def data_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "gtbench"
+    return Path(os.environ.get("GTBENCH_DATA") or default).expanduser()
+
+
+def cached(kind: str, settings: Any, compute: Callable[[], Arrays]) -> Arrays:
+    """`compute()`, kept under everything that it depends on. Workers wait for each other and compute it once."""
+    path = data_folder() / "cache" / f"{kind}-{digest([_VERSION, settings])}.npz"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if path.exists():
+            try:
+                with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+                    return dict(archive)
+            except (zipfile.BadZipFile, ValueError, EOFError, OSError, NotImplementedError):
+                notice(f"rebuilding the damaged cache entry {path}")
+        arrays = compute()
+        with replacing(path) as partial, partial.open("wb") as file:
+            np.savez(file, allow_pickle=False, **arrays)
+        return arrays

@@ -1,0 +1,135 @@
+"""A labelled graph in one canonical form, whatever file it came from."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gtbench._messages import GtbenchError, plural
+
+UNLABELLED = -1
+UNUSED, TRAIN, VALIDATION, TEST = range(4)
+
+
+@dataclass(frozen=True, eq=False)
+class GraphData:
+    features: sparse.csr_array  # n × d, float32
+    adjacency: sparse.csr_array  # n × n, symmetric, 0/1, no loops
+    labels: np.ndarray  # n class numbers, or UNLABELLED
+    class_names: np.ndarray
+    ids: np.ndarray  # the user's names for the nodes
+    given: np.ndarray  # splits × n: the part that each split from the user's file gives each node
+
+    @classmethod
+    def build(
+        cls, features: Any, edges: Any, labels: Any, *, class_names: Any = None, ids: Any = None, given: Any = None
+    ) -> "GraphData":
+        """Check and canonicalise. `edges` is m × 2, in any direction, with any repeats and loops."""
+        labels, edges = np.asarray(labels), np.asarray(edges)
+        if np.ndim(features) != 2 or labels.ndim != 1 or np.shape(features)[0] != len(labels):
+            raise GtbenchError(
+                f"the features have shape {np.shape(features)} and the labels {labels.shape}; "
+                "expected one row of features and one label for each node"
+            )
+        count = len(labels)
+        labels, names = _number_classes(labels, class_names)
+        given = np.zeros((0, count), np.int8) if given is None else np.asarray(given, np.int8) * (labels >= 0)
+        for number, parts in enumerate(given):
+            for part, name in ((TRAIN, "training"), (VALIDATION, "validation"), (TEST, "test")):
+                if not (parts == part).any():
+                    raise GtbenchError(f"given split {number} has no labelled {name} node")
+        ids = np.arange(count) if ids is None else np.asarray(ids)
+        return cls(_canonical_features(features), _undirected(edges, count), labels, names, ids.astype(str), given)
+
+    @cached_property
+    def content_hash(self) -> str:
+        """Covers all that can change a result, and so neither ids nor class names."""
+        content = hashlib.sha256()
+        for matrix in (self.features, self.adjacency):
+            for array in (np.array(matrix.shape), matrix.indptr, matrix.indices):
+                content.update(array.astype("<i8").tobytes())
+        content.update(self.features.data.astype("<f4").tobytes())
+        content.update(self.labels.astype("<i8").tobytes() + self.given.astype("i1").tobytes())
+        return content.hexdigest()[:16]
+
+    def shape(self) -> dict[str, Any]:
+        """The statistics that a dataset's TOML file declares and the datasets table shows."""
+        ends = self.labels[np.stack(self.adjacency.nonzero())]
+        ends = ends[:, (ends != UNLABELLED).all(axis=0)]
+        return {
+            "nodes": len(self.labels),
+            "edges": int(self.adjacency.nnz // 2),
+            "features": int(self.features.shape[1]),
+            "classes": len(self.class_names),
+            "homophily": round(float((ends[0] == ends[1]).mean()), 3) if ends.size else None,
+        }
+
+    def summary(self) -> str:
+        shape = self.shape()
+        labelled = self.labels[self.labels != UNLABELLED]
+        homophily = "undefined" if shape["homophily"] is None else f"{shape['homophily']:.3f}"
+        return (
+            f"{plural(shape['nodes'], 'node')}, {plural(shape['edges'], 'edge')}, "
+            f"{plural(shape['features'], 'feature')}, {plural(shape['classes'], 'class')}, "
+            f"{shape['nodes'] - len(labelled):,} unlabelled, homophily {homophily}, "
+            f"largest class {np.bincount(labelled).max() / len(labelled):.1%}"
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "values": self.features.data,
+            "columns": self.features.indices,
+            "pointers": self.features.indptr,
+            "shape": np.array(self.features.shape),
+            "edges": np.stack(sparse.triu(self.adjacency).nonzero(), axis=1),
+            **{name: getattr(self, name) for name in ("labels", "class_names", "ids", "given")},
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "GraphData":
+        features = sparse.csr_array((arrays["values"], arrays["columns"], arrays["pointers"]), tuple(arrays["shape"]))
+        extras = {name: arrays[name] for name in ("class_names", "ids", "given")}
+        return cls.build(features, arrays["edges"], arrays["labels"], **extras)
+
+
+def _canonical_features(features: Any) -> sparse.csr_array:
+    with np.errstate(over="ignore"):
+        matrix = sparse.csr_array(features.astype(np.float32))
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    if matrix.shape[1] == 0:
+        raise GtbenchError("the nodes have no features")
+    if not np.isfinite(matrix.data).all():
+        node = np.searchsorted(matrix.indptr, np.argmin(np.isfinite(matrix.data)), side="right") - 1
+        raise GtbenchError(f"node {node} has a feature that is NaN, infinite or too large for float32")
+    return matrix
+
+
+def _undirected(edges: np.ndarray, count: int) -> sparse.csr_array:
+    edges = edges.reshape(0, 2) if edges.size == 0 else edges
+    if edges.ndim != 2 or edges.shape[1] != 2:
+        raise GtbenchError(f"the edges have shape {edges.shape}; expected m × 2")
+    if (wrong := (edges < 0) | (edges >= count) | (edges % 1 != 0)).any():
+        raise GtbenchError(f"an edge names node {edges[wrong][0]}, but the nodes are numbered 0 to {count - 1}")
+    source, target = edges[edges[:, 0] != edges[:, 1]].astype(np.int32).T
+    both_ways = (np.concatenate([source, target]), np.concatenate([target, source]))
+    adjacency = sparse.csr_array((np.ones(2 * len(source), np.float32), both_ways), shape=(count, count))
+    adjacency.sum_duplicates()
+    adjacency.data[:] = 1
+    return adjacency
+
+
+def _number_classes(labels: np.ndarray, names: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Number the classes that occur from 0. Negative and NaN labels mean unlabelled."""
+    if labels.dtype.kind not in "biuf" or (np.nan_to_num(labels.astype(float)) % 1 != 0).any():
+        raise GtbenchError("labels must be whole class numbers, with -1 for an unlabelled node")
+    known = labels >= 0
+    classes, numbers = np.unique(labels[known].astype(np.int64), return_inverse=True)
+    if len(classes) < 2:
+        raise GtbenchError(f"classification needs two classes or more, and the labels have {len(classes)}")
+    numbered = np.full(len(labels), UNLABELLED, np.int64)
+    numbered[known] = numbers
+    return numbered, (classes if names is None else np.asarray(names)[classes]).astype(str)

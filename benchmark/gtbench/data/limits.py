@@ -1,0 +1,19 @@
+"""Limits on the size of a user's graph, checked before the costly part of reading it."""
+
+from gtbench._messages import GtbenchError
+
+MAX_BYTES = 2 * 2**30
+MAX_NODES = 5_000_000
+MAX_FEATURES = 200_000
+
+
+def require_bytes(size: int) -> None:
+    if size > MAX_BYTES:
+        raise GtbenchError(f"it holds more than the limit of {MAX_BYTES / 2**30:g} GB, uncompressed")
+
+
+def require_shape(nodes: int = 0, features: int = 0) -> None:
+    if nodes > MAX_NODES:
+        raise GtbenchError(f"it has {nodes:,} nodes, above the limit of {MAX_NODES:,}")
+    if features > MAX_FEATURES:
+        raise GtbenchError(f"it has {features:,} features, above the limit of {MAX_FEATURES:,}")

@@ -1,0 +1,54 @@
+"""Readers for the formats in which the benchmark's graphs are published. Their files have passed a checksum."""
+
+import json
+import pickle
+import warnings
+import zipfile
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gtbench.data.graph import UNLABELLED, GraphData
+
+_ROWS_AT_ONCE = 256
+
+
+def read_amgcn(paths: list[Path]) -> GraphData:
+    """A zip of text files. The features are dense rows, up to 183 MB of them, so they are streamed."""
+    with zipfile.ZipFile(paths[0]) as archive:
+        members = {Path(name).suffix: name for name in archive.namelist() if name.count("/") == 1}
+        blocks = []
+        with archive.open(members[".feature"]) as file:
+            while lines := list(islice(file, _ROWS_AT_ONCE)):
+                blocks.append(sparse.csr_array(np.loadtxt(lines, dtype=np.float32, ndmin=2)))
+        edges = np.loadtxt(archive.read(members[".edge"]).splitlines(), dtype=np.int64, ndmin=2)
+        labels = np.loadtxt(archive.read(members[".label"]).splitlines(), dtype=np.int64)
+    return GraphData.build(sparse.vstack(blocks), edges, labels)
+
+
+def read_planetoid(paths: list[Path]) -> GraphData:
+    """Planetoid's pickles. Nodes that neither part lists have no features and stay unlabelled."""
+    files = {path.suffix[1:]: path for path in paths}
+
+    def load(name: str) -> Any:
+        with warnings.catch_warnings(action="ignore"):  # the pickles name modules that NumPy and SciPy have moved
+            return pickle.loads(files[name].read_bytes(), encoding="latin1")
+
+    neighbours = load("graph")
+    listed = sparse.vstack([load("allx"), load("tx")]).tocoo()
+    one_hot = np.vstack([load("ally"), load("ty")])
+    test_nodes = np.loadtxt(files["index"], dtype=np.int64)
+    nodes = np.concatenate([np.arange(len(one_hot) - len(test_nodes)), test_nodes])
+    features = sparse.coo_array((listed.data, (nodes[listed.row], listed.col)), (len(neighbours), listed.shape[1]))
+    labels = np.full(len(neighbours), UNLABELLED)
+    labels[nodes] = one_hot.argmax(axis=1)
+    return GraphData.build(features, [(node, other) for node in neighbours for other in neighbours[node]], labels)
+
+
+def read_wikics(paths: list[Path]) -> GraphData:
+    content = json.loads(paths[0].read_bytes())
+    edges = [(node, other) for node, others in enumerate(content["links"]) for other in others]
+    return GraphData.build(np.array(content["features"], np.float32), edges, content["labels"])

@@ -1,0 +1,1 @@
+"""Private: planning, tuning, training and the workers."""

@@ -1,0 +1,162 @@
+"""Where tasks run: local worker processes or a Dask cluster, behind one interface."""
+
+import contextlib
+import os
+import re
+import signal
+import threading
+import time
+from concurrent.futures import Future
+from importlib.metadata import version
+from typing import Any, Protocol
+
+import loky
+import psutil
+import torch
+
+from gtbench._machine import GIGABYTE, total_memory
+from gtbench._messages import GtbenchError, notice
+from gtbench.data.graph import GraphData
+from gtbench.experiment.options import Options
+from gtbench.experiment.task import Task, execute
+
+_MEMORY_A_WORKER = 4 * GIGABYTE
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_CONNECT_SECONDS = 10
+
+
+class Executor(Protocol):
+    lost: tuple[type[BaseException], ...]  # what a future raises when its worker has died
+
+    def slots(self) -> int: ...
+
+    def submit(self, task: Task, data: GraphData) -> Future: ...
+
+    def close(self) -> None: ...
+
+
+def open_executor(options: Options) -> Executor:
+    if options.scheduler:
+        return DaskExecutor(options.scheduler, options.device[0])
+    return LocalExecutor(worker_devices(options))
+
+
+def worker_devices(options: Options) -> list[str]:
+    """One device for each local worker: every GPU gets one, and a CPU as many as its cores and memory allow."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    devices = []
+    for name in (name.lower() for name in options.device):
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+            raise GtbenchError(f"unknown device '{name}'. Choose from: auto, cpu, cuda, cuda:N")
+        found = {"auto": gpus or ["cpu"], "cuda": gpus, "cpu": ["cpu"]}.get(name, [name] * (name in gpus))
+        if not found and not options.scheduler:
+            raise GtbenchError(f"there is no device {name}: torch sees {', '.join(gpus) or 'no GPU'}")
+        devices += found or [name]
+    allowed = max(1, min(loky.cpu_count(), round(total_memory() / _MEMORY_A_WORKER)))
+    count = options.jobs or (allowed if devices == ["cpu"] else len(devices))
+    return [devices[index % len(devices)] for index in range(count)]
+
+
+class LocalExecutor:
+    """Each worker is a pool of its own: in a shared pool, one death fails every task in flight."""
+
+    lost: tuple[type[BaseException], ...] = (loky.BrokenProcessPool,)
+
+    def __init__(self, devices: list[str]) -> None:
+        self._devices = devices
+        self._pools: dict[int, Any] = {}
+        self._busy: dict[int, Future] = {}
+
+    def slots(self) -> int:
+        return len(self._devices)
+
+    def submit(self, task: Task, data: GraphData) -> Future:
+        slot = next(slot for slot in range(self.slots()) if slot not in self._busy or self._busy[slot].done())
+        if slot in self._pools:
+            with contextlib.suppress(loky.BrokenProcessPool):
+                self._busy[slot] = self._pools[slot].submit(execute, task, data, self._devices[slot])
+                return self._busy[slot]
+            self._pools[slot].shutdown(kill_workers=True)
+        self._pools[slot] = loky.ProcessPoolExecutor(
+            1, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+        )
+        # Ctrl-C reaches the whole process group. Ignoring it is inherited, so a worker that is still importing is quiet.
+        main_thread = threading.current_thread() is threading.main_thread()
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN) if main_thread else None
+        try:
+            self._busy[slot] = self._pools[slot].submit(execute, task, data, self._devices[slot])
+        finally:
+            if main_thread:
+                signal.signal(signal.SIGINT, handler)
+        return self._busy[slot]
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.shutdown(kill_workers=True)
+
+
+def _start_worker(parent: int) -> None:
+    """End this worker when the command does, even if that is killed outright."""
+
+    def watch() -> None:
+        with contextlib.suppress(psutil.Error):
+            command = psutil.Process(parent)
+            while command.is_running() and command.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class DaskExecutor:
+    """Each task carries its model's code and its graph, so workers need neither the client's disk nor a network."""
+
+    def __init__(self, address: str, device: str) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise GtbenchError('--scheduler needs Dask: in the checkout, run pip install ".[cluster]"') from None
+        try:
+            self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise GtbenchError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+        self.lost: tuple[type[BaseException], ...] = (distributed.KilledWorker,)
+        self._device, self._checked = device, set[str]()
+        self._executor = self._client.get_executor(pure=False)
+        if not self._client.nthreads():
+            notice(f"waiting for workers to join {address}")
+
+    def slots(self) -> int:
+        try:
+            workers = self._client.nthreads()
+            new = [address for address in workers if address not in self._checked]
+            versions = self._client.run(version, "gtbench", workers=new, on_error="return") if new else {}
+        except (OSError, RuntimeError, AttributeError):
+            raise GtbenchError("the connection to the Dask scheduler was lost. Finished work is kept") from None
+        for address, found in versions.items():
+            if workers[address] != 1:
+                raise GtbenchError(f"start the Dask worker {address} with --nthreads 1: fits share torch's generator")
+            if found != version("gtbench") and not isinstance(found, OSError):
+                raise GtbenchError(f"the Dask worker {address} needs gtbench {version('gtbench')}; it has: {found}")
+        self._checked.update(new)
+        return max(1, len(workers))
+
+    def submit(self, task: Task, data: GraphData) -> Future:
+        import dask
+
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            return self._executor.submit(_Call(task, data, self._device))
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False)
+        self._client.close()
+
+
+class _Call:
+    """Opaque to Dask, which would otherwise take the dataclasses apart in search of its own futures."""
+
+    def __init__(self, task: Task, data: GraphData, device: str) -> None:
+        self._arguments = (task, data, device)
+
+    def __call__(self) -> dict[str, Any]:
+        return execute(*self._arguments)

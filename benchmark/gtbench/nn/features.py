@@ -1,0 +1,77 @@
+"""The first layer: a product with the features, in whichever layout is faster."""
+
+import math
+
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from gtbench._machine import require_memory
+from gtbench.nn.graph import Graph
+from gtbench.nn.masks import dropout, keep_mask
+from gtbench.nn.sparse import SparseMatrix
+
+# A stored entry of a sparse product costs about as much as this many entries of a dense one.
+SPARSE_COST = 5
+
+
+class Features:
+    """A feature matrix that hides its layout."""
+
+    def __init__(self, matrix: sparse.csr_array, device: torch.device) -> None:
+        self.matrix, self.device = matrix, device
+        cells = matrix.shape[0] * matrix.shape[1]
+        self.cost = min(SPARSE_COST * matrix.nnz, cells)  # of a product, for each column
+        self._stored = SparseMatrix(matrix, device) if self.cost < cells else torch.tensor(matrix.toarray()).to(device)
+        self._subsets: dict[bytes, Features] = {}
+
+    def project(self, weight: Tensor, probability: float = 0) -> Tensor:
+        """Drop_p(X) W. Dropping a zero changes nothing, so the sparse layout masks its stored values alone."""
+        stored = self._stored
+        if isinstance(stored, SparseMatrix):
+            if probability == 0:
+                return stored @ weight
+            return stored.pattern.multiply(dropout(stored.values, probability), weight)
+        if probability == 0 or probability >= 1 or stored.device.type != "cpu":
+            return dropout(stored.to(weight.dtype), probability) @ weight
+        kept = stored.numpy() * keep_mask(stored.numel(), probability).reshape(stored.shape)
+        return torch.from_numpy(kept).to(weight.dtype) @ (weight / (1 - probability))
+
+    def rows(self, nodes: Tensor) -> "Features":
+        """These rows alone. The training and validation rows come back every epoch, so two subsets are kept."""
+        index = nodes.cpu().numpy()
+        key = index.tobytes()
+        if key not in self._subsets:
+            self._subsets = {**dict(list(self._subsets.items())[-1:]), key: Features(self.matrix[index], self.device)}
+        return self._subsets[key]
+
+
+def features_of(graph: Graph) -> Features:
+    return graph._once("features", lambda: Features(graph._features, graph.device))
+
+
+class FeatureLinear(nn.Module):
+    """Lin(Drop_p(X)): `torch.nn.Linear` on the graph's features, without making sparse ones dense.
+
+    `weight` is d × width, the transpose of torch's. Call it with no argument for all nodes, or with node indices.
+    """
+
+    def __init__(
+        self, graph: Graph, width: int, *, bias: bool = True, dropout: float = 0.0, _features: Features | None = None
+    ) -> None:
+        super().__init__()
+        self._features = _features or features_of(graph)
+        self._probability = dropout
+        inputs = self._features.matrix.shape[1]
+        require_memory(4 * width * (5 * inputs + 2 * graph.num_nodes), f"a first layer of width {width:,}")
+        bound = 1 / math.sqrt(inputs)
+        self.weight = nn.Parameter(torch.empty(inputs, width).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(width).uniform_(-bound, bound)) if bias else None
+
+    def product(self, nodes: Tensor | None = None) -> Tensor:
+        """Without the bias, which must come after any propagation: the rows of Â do not sum to 1."""
+        features = self._features if nodes is None else self._features.rows(nodes)
+        return features.project(self.weight, self._probability if self.training else 0)
+
+    def forward(self, nodes: Tensor | None = None) -> Tensor:
+        return self.product(nodes) if self.bias is None else self.product(nodes) + self.bias

@@ -1,0 +1,75 @@
+"""The graph as a model sees it: features, edges and the training labels, and no other label."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from gtbench._machine import require_memory
+from gtbench.data.cache import Arrays, cached
+from gtbench.data.graph import GraphData
+
+Built = TypeVar("Built")
+
+
+class Graph:
+    """Built by the benchmark for each fit, and handed to the model's constructor.
+
+    Attributes:
+        num_nodes, num_features, num_classes: n, d and c.
+        train_nodes, train_labels: the training nodes and their classes.
+        device: where the tensors are.
+    """
+
+    def __init__(
+        self, data: GraphData, train: np.ndarray, scaling: str = "raw", device: str = "cpu", revision: str = ""
+    ) -> None:
+        self.device = torch.device(device)
+        self.num_nodes, self.num_features = map(int, data.features.shape)
+        self.num_classes = len(data.class_names)
+        self.train_nodes = torch.tensor(train, device=device)
+        self.train_labels = torch.tensor(data.labels[train], device=device)
+        # Dividing by a row's sum suits counts. Signed features stay as they are.
+        self._scaling = "raw" if (data.features.data < 0).any() else scaling
+        self._features = _row_normalised(data.features) if self._scaling == "row" else data.features
+        self._adjacency = data.adjacency
+        self._hash, self._revision = data.content_hash, revision
+        self._built: dict[Any, Any] = {}
+
+    @cached_property
+    def x(self) -> Tensor:
+        """The dense n × d features, scaled as the configuration says. Built on first use."""
+        require_memory(4 * self.num_nodes * self.num_features, "the dense feature matrix")
+        return torch.from_numpy(self._features.toarray()).to(self.device)
+
+    @cached_property
+    def edge_index(self) -> Tensor:
+        """2 × 2m: both directions of every edge, without loops."""
+        return torch.from_numpy(np.stack(self._adjacency.nonzero())).long().to(self.device)
+
+    def cached(self, settings: Any, compute: Callable[[], Tensor]) -> Tensor:
+        """`compute()`, kept on disk for this graph, feature scaling, model code and `settings` (anything JSON holds).
+
+        `compute` must be a function of those alone: no random draws, and no training labels.
+        """
+        with torch.random.fork_rng(devices=[]):  # a cache miss must not shift the fit's random stream
+            key = [self._scaling, self._revision, settings]
+            arrays = self._on_disk("model", key, lambda: {"value": compute().detach().cpu().numpy()})
+        return torch.from_numpy(arrays["value"]).to(self.device)
+
+    def _on_disk(self, kind: str, settings: Any, compute: Callable[[], Arrays]) -> Arrays:
+        return cached(kind, [self._hash, settings], compute)
+
+    def _once(self, key: Any, build: Callable[[], Built]) -> Built:
+        if key not in self._built:
+            self._built[key] = build()
+        return self._built[key]
+
+
+def _row_normalised(features: sparse.csr_array) -> sparse.csr_array:
+    sums = np.repeat(features.sum(axis=1), np.diff(features.indptr))
+    return sparse.csr_array((features.data / sums, features.indices, features.indptr), features.shape)

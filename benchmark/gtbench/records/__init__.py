@@ -1,0 +1,1 @@
+"""Private: the record format and its store."""

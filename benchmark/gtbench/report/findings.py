@@ -1,0 +1,118 @@
+"""The findings in words, computed from the records."""
+
+import math
+from collections import Counter
+from statistics import fmean, median
+
+from gtbench._messages import plural
+from gtbench.report import statistics
+from gtbench.report.comparisons import StudyResult, contenders, margins, ranking
+from gtbench.report.paper import AUDIT_POINTS, Versus, flagged
+from gtbench.report.results import Results, Row
+from gtbench.report.statistics import signed
+
+_VERDICTS = {1: "ahead", -1: "behind", 0: "undecided"}
+_EFFECTS = {1: "better", -1: "worse", 0: "undecided"}
+
+HOW_TO_READ = (
+    "Differences are in points, with 95% intervals in brackets. Undecided means that the interval holds zero, not that "
+    "there is a tie: few runs have little power. Intervals compare the chosen configurations, and do not cover luck in "
+    "tuning. A pooled figure is the mean over graphs, with an interval from how the graphs differ."
+)
+
+
+def findings(results: Results, comparisons: list[Versus], studies: list[StudyResult]) -> dict[str, list[str]]:
+    """Sentences under headings."""
+    sections = {
+        "What is recorded": _coverage(results),
+        "Margins": headline(results),
+        "Ranks": [sentence for split in results.splits if (sentence := _ranks(results, split))],
+        "Against the paper": list(map(_against_paper, comparisons)),
+        "Studies": [sentence for study in studies if (sentence := _study(study))],
+    }
+    return {heading: sentences for heading, sentences in sections.items() if sentences}
+
+
+def headline(results: Results) -> list[str]:
+    return [
+        sentence
+        for split in results.splits
+        for row in contenders(results, split)
+        if (sentence := _margin(results, row, split))
+    ]
+
+
+def _coverage(results: Results) -> list[str]:
+    counts = Counter(progress.status for progress in results.cells)
+    if set(counts) <= {"complete"}:
+        return []
+    rest = ", ".join(f"{counts[status]} {status}" for status in ("partial", "failed", "not run") if counts[status])
+    return [
+        f"Of {plural(len(results.cells), 'cell')}, {counts['complete']} complete ({rest}). Only those enter the findings."
+    ]
+
+
+def _margin(results: Results, row: Row, split: str) -> str | None:
+    if not (columns := margins(results, row, split)):
+        return None
+    parts = []
+    for sign, verdict in _VERDICTS.items():
+        named = [
+            f"{results.title(dataset)} ({signed(margin.estimate.mean)} against {margin.rival.display})"
+            for dataset, margin in columns.items()
+            if margin.estimate.sign == sign
+        ]
+        parts += [f"{verdict} on {', '.join(named)}"] * bool(named)
+    estimate = statistics.pooled([margin.estimate for margin in columns.values()])
+    unfinished = sum(margin.unfinished for margin in columns.values())
+    return (
+        f"{split.title()} split, {row.display}: {_VERDICTS[estimate.sign]} over {plural(len(columns), 'graph')}, "
+        f"{estimate}, against the rival that is best on validation. It is {'; '.join(parts)}."
+        + (
+            f" {plural(unfinished, 'rival cell')} in those columns did not finish, and could change this."
+            * bool(unfinished)
+        )
+    )
+
+
+def _ranks(results: Results, split: str) -> str | None:
+    if (ranked := ranking(results, split)) is None:
+        return None
+    ordered = sorted(ranked.mean_ranks.items(), key=lambda item: item[1])
+    named = [item for place, item in enumerate(ordered) if place < 3 or item[0] in contenders(results, split)]
+    listing = ", ".join(f"{row.display} {rank:.1f}" for row, rank in named)
+    return f"{split.title()} split, mean rank among {len(ordered)} models over {plural(len(ranked.columns), 'graph')}: {listing}."
+
+
+def _against_paper(versus: Versus) -> str:
+    differences = [ours - theirs for ours, theirs in versus.pairs.values()]
+    off = list(filter(flagged, differences))
+    sentence = (
+        f"{versus.split.title()} split: over {plural(len(differences), 'cell')}, ours differ from the paper's by "
+        f"{signed(fmean(differences))} on average. More than {AUDIT_POINTS} points off: "
+        f"{sum(value > 0 for value in off)} above, {sum(value < 0 for value in off)} below."
+    )
+    if correlations := [value for value in versus.correlations.values() if not math.isnan(value)]:
+        sentence += f" The median rank correlation of a column with the paper's is {signed(median(correlations))}."
+    for row, columns in versus.our_margins.items():
+        if columns:
+            ours = statistics.pooled([margin.estimate for margin in columns.values()])
+            theirs = fmean(versus.paper_margins[dataset] for dataset in columns)
+            sentence += (
+                f" The margin of {row.display} over the paper's baselines is {ours}; the paper has {signed(theirs)}."
+            )
+    return sentence
+
+
+def _study(study: StudyResult) -> str | None:
+    effects = {variant: study.effects(variant) for variant in study.variants if not study.is_baseline(variant)}
+    if not (graphs := max(map(len, effects.values()), default=0)):
+        return None
+    parts = []
+    for variant, found in effects.items():
+        if found:
+            estimate = statistics.pooled(found)
+            fewer = f" on {plural(len(found), 'graph')}" * (len(found) < graphs)
+            parts.append(f"'{variant}' is {_EFFECTS[estimate.sign]}{fewer}, {estimate}")
+    baselines = " or ".join(dict.fromkeys(f"'{study.baseline(dataset).cell.variant}'" for dataset in study.cells))
+    return f"{study.title}, {study.split} split, {plural(graphs, 'graph')}. Against {baselines}: {'; '.join(parts)}."

@@ -1,0 +1,98 @@
+"""The statistics, on plain numbers."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+LEVEL = 0.05
+_ROUNDING = 9  # scores are ratios of counts, so what differs beyond this is rounding
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean with its 95% t interval, and the p-value against zero. One value has neither, which shows as NaN."""
+
+    mean: float
+    low: float
+    high: float
+    p: float
+    values: tuple[float, ...]
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Estimate":
+        values = tuple(round(value, _ROUNDING) for value in values)
+        mean, freedom = float(np.mean(values)), len(values) - 1
+        if freedom == 0:
+            return cls(mean, math.nan, math.nan, math.nan, values)
+        if len(set(values)) == 1:
+            return cls(mean, mean, mean, float(values[0] == 0), values)
+        error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
+        half = float(stats.t.ppf(1 - LEVEL / 2, freedom)) * error
+        return cls(mean, mean - half, mean + half, float(2 * stats.t.sf(abs(mean) / error, freedom)), values)
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 if the interval lies on that side of zero; else 0, for undecided."""
+        return (self.low > 0) - (self.high < 0)
+
+    def __str__(self) -> str:
+        return signed(self.mean) + ("" if math.isnan(self.low) else f" [{signed(self.low)}, {signed(self.high)}]")
+
+
+def signed(value: float) -> str:
+    return f"{round(value, 2) + 0.0:+.2f}".replace("-", "−")
+
+
+def deviation(scores: Sequence[float]) -> float:
+    return float(np.std(scores, ddof=1)) if len(scores) > 1 else math.nan
+
+
+def mean_and_deviation(scores: Sequence[float]) -> str:
+    return f"{np.mean(scores):.2f}" + (f" ± {deviation(scores):.2f}" if len(scores) > 1 else "")
+
+
+def paired(first: Mapping[int, float], second: Mapping[int, float]) -> Estimate:
+    """first − second, over the runs that both have."""
+    return Estimate.of([first[run] - second[run] for run in first if run in second])
+
+
+def pooled(estimates: Sequence[Estimate]) -> Estimate:
+    """Each graph counts once, and the interval reflects how graphs differ. One graph keeps its own interval."""
+    return estimates[0] if len(estimates) == 1 else Estimate.of([estimate.mean for estimate in estimates])
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted p-values. An undefined one counts as 1."""
+    values = np.nan_to_num(np.array(p_values, dtype=float), nan=1.0)
+    order = np.argsort(values, kind="stable")
+    adjusted = np.empty(len(values))
+    adjusted[order] = np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1))
+    return np.minimum(adjusted, 1).tolist()
+
+
+def ranks(scores: np.ndarray) -> np.ndarray:
+    """For columns × models: 1 is the best of a column, and ties share their mean rank."""
+    return stats.rankdata(-scores.round(_ROUNDING), axis=1)
+
+
+def friedman(scores: np.ndarray) -> float:
+    """The p-value; NaN without two columns, three models and some difference."""
+    if scores.shape[0] < 2 or scores.shape[1] < 3 or not np.ptp(ranks(scores), axis=1).any():
+        return math.nan
+    return float(stats.friedmanchisquare(*ranks(scores).T).pvalue)
+
+
+def critical_difference(models: int, columns: int) -> float:
+    """Nemenyi's: mean ranks closer than this cannot be told apart (Demšar 2006)."""
+    quantile = stats.studentized_range.ppf(1 - LEVEL, models, np.inf) / math.sqrt(2)
+    return float(quantile * math.sqrt(models * (models + 1) / (6 * columns)))
+
+
+def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float:
+    """Spearman's; NaN for fewer than three pairs, or if one side is constant."""
+    if len(first) < 3 or len(set(first)) == 1 or len(set(second)) == 1:
+        return math.nan
+    return float(stats.spearmanr(first, second).statistic)

@@ -1,0 +1,89 @@
+"""A study's figure: each variant's paired difference from the baseline, with a panel for each dataset."""
+
+import math
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from gtbench.report import statistics
+from gtbench.report.comparisons import StudyResult, mean_score
+from gtbench.report.drawing import GREY, INTERVAL_KEY, Picture, draw_estimate, label_rows, new_figure, shortened
+from gtbench.report.formats import file_name
+from gtbench.report.results import Results
+from gtbench.report.statistics import Estimate
+
+
+def interval_columns(estimate: Estimate | None) -> dict[str, Any]:
+    values = (estimate.mean, estimate.low, estimate.high, estimate.p) if estimate else (math.nan,) * 4
+    return dict(zip(("difference", "low", "high", "p"), values, strict=True))
+
+
+def study_figure(results: Results, study: StudyResult) -> Picture | None:
+    if not any(progress.runs for cells in study.cells.values() for progress in cells.values()):
+        return None
+    variants, count = study.variants, len(study.cells) + (len(study.cells) > 1)
+    across = min(count, 2)
+    down = math.ceil(count / across)
+    figure = new_figure(0.5 + down * (0.4 + 0.135 * len(variants)))
+    panels = list(figure.subplots(down, across, sharey=True, squeeze=False).flat)
+    records = []
+    for axes, dataset in zip(panels, study.cells, strict=False):
+        records += _draw_dataset(axes, results, study, dataset)
+    if len(study.cells) > 1:
+        axes = panels[count - 1]
+        axes.set_title("Pooled", fontweight="bold")
+        for position, variant in enumerate(variants):
+            if study.is_baseline(variant):
+                _mark_baseline(axes, position)
+            elif effects := study.effects(variant):
+                draw_estimate(axes, position, estimate := statistics.pooled(effects))
+                records.append({"dataset": "(pooled)", "variant": variant, **interval_columns(estimate)})
+    for axes in panels[:count]:
+        label_rows(axes, variants)
+    for axes in panels[count:]:
+        axes.remove()
+    figure.suptitle(f"{study.title}, {study.split}", wrap=True)
+    figure.supxlabel(f"Change in test {results.metric} from ★ (points)")
+    unchanged = all(study.baseline(dataset).cell.reference for dataset in study.cells)
+    star = "the unchanged setting (the authors', where the model ships it)" if unchanged else "the baseline variant"
+    caption = (
+        f"{study.title}, {study.split} split. The star is {star}; its score is in the panel's title. {INTERVAL_KEY}"
+    )
+    return Picture.of(
+        f"{file_name(study.name)}_{study.split}", f"{caption} {study.caveat}".strip(), pd.DataFrame(records), figure
+    )
+
+
+def _draw_dataset(axes: Axes, results: Results, study: StudyResult, dataset: str) -> list[dict[str, Any]]:
+    baseline, records = study.baseline(dataset), []
+    score = f" {mean_score(baseline):.1f}" if baseline.status == "complete" else ""
+    axes.set_title(shortened(results.title(dataset), 18) + score)
+    for position, variant in enumerate(study.variants):
+        progress, effect = study.cells[dataset].get(variant), study.effect(dataset, variant)
+        status = progress.status if progress else "not run"
+        if effect is None:
+            text = "no baseline" if status == "complete" else status
+            axes.text(0.02, position, text, color=GREY, fontsize=6, va="center", transform=axes.get_yaxis_transform())
+        elif progress is baseline:
+            _mark_baseline(axes, position)
+        else:
+            draw_estimate(axes, position, effect)
+        scores = list(progress.scores().values()) if progress else []
+        records.append(
+            {
+                "dataset": dataset,
+                "variant": variant,
+                "baseline": progress is baseline,
+                "status": status,
+                "mean": mean_score(progress) if progress and scores else math.nan,
+                "std": statistics.deviation(scores),
+                **interval_columns(effect),
+                "scores": " ".join(f"{value:.4f}" for value in scores),
+            }
+        )
+    return records
+
+
+def _mark_baseline(axes: Axes, position: int) -> None:
+    axes.plot(0, position, "*", color="black", markersize=6, mew=0)

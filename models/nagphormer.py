@@ -1,0 +1,75 @@
+"""NAGphormer: a Transformer over each node's hop tokens.
+
+X' = [X ‖ U], with U the Laplacian's eigenvectors 2..s+1
+Z = LN(blocks(Lin([X'_i, (ÂX')_i, …, (Â^K X')_i])))
+r = Z_0 + Σ_{k=1..K} softmax_k(Lin([Z_0 ‖ Z_k])) Z_k
+logits = Lin(ReLU(Lin(r)))
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gtbench import Graph, setting
+from gtbench.contract.tokenized import RESCALED, HopEncoder, TokenConfig, TokenTransformer
+from gtbench.nn import adjacency
+from gtbench.nn.attention import torch_block
+from gtbench.nn.hops import HopTokens, polynomial_terms
+from gtbench.nn.spectrum import eigenpairs
+
+
+@dataclass(frozen=True)
+class NAGphormerConfig(TokenConfig):
+    hops: int = setting(7, between=(1, 16), minimum=1, _role="hop tokens")
+    eigenvectors: int = setting(3, choices=(0, 3, 10, 15), minimum=0)
+
+
+def positional_encoding(graph: Graph, size: int) -> np.ndarray:
+    return eigenpairs(graph, size + 1)[1][:, 1:] if size else np.zeros((graph.num_nodes, 0), np.float32)
+
+
+class PlainNAGphormer(TokenTransformer):
+    """Stored d-wide tokens, and torch's encoder layer on the batch's nodes."""
+
+    def __init__(self, graph: Graph, config: NAGphormerConfig) -> None:
+        super().__init__(graph, config, config.hops + 1)
+        x = torch.cat([graph.x, torch.tensor(positional_encoding(graph, config.eigenvectors)).to(graph.device)], dim=1)
+        self.tokens = torch.stack(list(polynomial_terms(adjacency(graph), x, config.hops)), dim=1)
+        self.linear = nn.Linear(x.shape[1], config.hidden)
+        self.encoder = HopEncoder(config, graph.num_classes, torch_block)
+        self.initialise(self.linear)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        return self.encoder(self.linear(self.tokens[nodes]))
+
+
+class NAGphormer(TokenTransformer):
+    name = "nagphormer"
+    display = "NAGphormer"
+    citation = (
+        "Chen, Gao, Li and He. NAGphormer: A Tokenized Graph Transformer for Node Classification in Large Graphs. "
+        "ICLR 2023, arXiv 2206.04910."
+    )
+    departures = (
+        "The eigenvectors are solved accurately, with fixed signs and order, and the search includes using none.",
+        RESCALED,
+    )
+    starts = (
+        NAGphormerConfig(dropout=0.3),
+        NAGphormerConfig(dropout=0.3, features="row"),
+        NAGphormerConfig(hops=2, eigenvectors=0),
+    )
+    _revision = 1
+    _plain = PlainNAGphormer
+
+    def __init__(self, graph: Graph, config: NAGphormerConfig) -> None:
+        super().__init__(graph, config, config.hops + 1)
+        encoding = positional_encoding(graph, config.eigenvectors)
+        self.tokens = HopTokens(graph, config.hidden, config.hops, extra=encoding)
+        self.encoder = HopEncoder(config, graph.num_classes)
+        self.initialise(self.tokens)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        return self.encoder(self.tokens(nodes))

@@ -1,0 +1,141 @@
+"""PolyFormer: tanh attention over a node's polynomial tokens makes a filter for each node.
+
+Z = Lin([Ψ_0, …, Ψ_K]),   Ψ_k = Â^k X or the Chebyshev terms of S; then L times:
+    N = LN(Z),   M_k = MLP_k(N_k),   Q = M W_Q,   K' = M W_K
+    a_kl = tanh(Q_k · K'_l / √(h/m)) B_l / (l + 1)^q           for each head; no softmax
+    Z ← Z + Drop_δ(Drop_δ(a) N)
+    Z ← Z + Drop_δ(Lin(GELU(Lin(LN(Z)))))
+logits = Lin(Drop_p(ReLU(Lin(Drop_p(Σ_k Z_k)))))
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from gtbench import Config, Graph, Model, rate, setting, width
+from gtbench.contract.config import decay, learning_rate, require_whole_heads
+from gtbench.nn import Dropout
+from gtbench.nn.attention import merge_heads, split_heads
+from gtbench.nn.hops import HopTokens
+
+
+@dataclass(frozen=True)
+class PolyFormerConfig(Config):
+    lr: float = learning_rate(5e-4, 5e-5, 1e-2)
+    weight_decay: float = decay(1e-3)
+    attention_lr: float = learning_rate(1e-3, 5e-5, 1e-2)
+    attention_weight_decay: float = decay(1e-5)
+    basis: Literal["monomial", "chebyshev"] = setting("monomial", choices=("monomial", "chebyshev"))
+    hops: int = setting(6, between=(2, 14), minimum=0, _role="hop tokens")
+    layers: int = setting(1, choices=(1, 2, 3, 4), minimum=1, _role="blocks")
+    hidden: int = width(256, choices=(64, 128, 256))
+    heads: int = setting(4, choices=(1, 4, 8), minimum=1)
+    feed_forward: int = width(128, choices=(64, 128, 256))
+    expansion: float = setting(2.0, choices=(0.5, 1.0, 2.0), minimum=0)  # μ
+    order_decay: float = setting(2.0, between=(1.0, 2.0))  # q
+    dropout: float = rate(0.9, between=(0.0, 0.9))
+    block_dropout: float = rate(0.6, between=(0.0, 0.9))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole_heads(self.hidden, self.heads)
+
+
+class OrderLinear(nn.Module):
+    """A separate linear layer for each order, as one batched product."""
+
+    def __init__(self, orders: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(orders, inputs, outputs).uniform_(-(inputs**-0.5), inputs**-0.5))
+        self.bias = nn.Parameter(torch.empty(orders, 1, outputs).uniform_(-(inputs**-0.5), inputs**-0.5))
+
+    def forward(self, z: Tensor) -> Tensor:
+        """`z` is orders × batch × inputs."""
+        return torch.baddbmm(self.bias, z, self.weight)
+
+
+class PolyAttention(nn.Module):
+    def __init__(self, config: PolyFormerConfig) -> None:
+        super().__init__()
+        hidden, orders, inner = config.hidden, config.hops + 1, max(1, int(config.expansion * config.hidden))
+        self.heads, self.order_decay = config.heads, config.order_decay
+        self.norm = nn.LayerNorm(hidden)
+        self.perceptrons = nn.Sequential(
+            OrderLinear(orders, hidden, inner), nn.ReLU(inplace=True), OrderLinear(orders, inner, hidden)
+        )
+        self.query, self.key = nn.Linear(hidden, hidden, bias=False), nn.Linear(hidden, hidden, bias=False)
+        self.order_weights = nn.Parameter(torch.ones(config.heads, 1, orders))  # B
+        self.dropout = Dropout(config.block_dropout)
+
+    def weights(self, normalised: Tensor) -> Tensor:
+        """a: batch × heads × orders × orders."""
+        mixed = self.perceptrons(normalised.transpose(0, 1))
+        query, key = (split_heads(layer(mixed).transpose(0, 1), self.heads) for layer in (self.query, self.key))
+        orders = torch.arange(1, query.shape[-2] + 1, device=query.device, dtype=query.dtype)
+        scores = (query @ key.transpose(-1, -2) * query.shape[-1] ** -0.5).tanh()
+        return scores * (self.order_weights / orders**self.order_decay)
+
+    def forward(self, z: Tensor) -> Tensor:
+        normalised = self.norm(z)
+        attended = self.dropout(self.weights(normalised)) @ split_heads(normalised, self.heads)
+        return z + self.dropout(merge_heads(attended))
+
+
+class PolyFormer(Model):
+    name = "polyformer"
+    display = "PolyFormer"
+    family = "graph Transformer"
+    citation = (
+        "Ma, He and Wei. PolyFormer: Scalable Node-wise Filters via Polynomial Graph Transformer. "
+        "KDD 2024, arXiv 2407.14459."
+    )
+    departures = ("Only the monomial and Chebyshev bases are offered: the authors' small-graph commands use no other.",)
+    starts = (
+        PolyFormerConfig(features="row"),
+        PolyFormerConfig(features="raw"),
+        PolyFormerConfig(basis="chebyshev", hops=2, heads=1, expansion=0.5, dropout=0.5, block_dropout=0.4),
+    )
+    _revision = 1
+
+    def __init__(self, graph: Graph, config: PolyFormerConfig) -> None:
+        super().__init__(graph, config)
+        hidden, inner = config.hidden, config.feed_forward
+        self.tokens = HopTokens(graph, hidden, config.hops, chebyshev=config.basis == "chebyshev")
+        self.attentions = nn.ModuleList(PolyAttention(config) for _ in range(config.layers))
+        self.feed_forwards = nn.ModuleList(
+            nn.Sequential(
+                nn.LayerNorm(hidden),
+                nn.Linear(hidden, inner),
+                nn.GELU(),
+                nn.Linear(inner, hidden),
+                Dropout(config.block_dropout),
+            )
+            for _ in range(config.layers)
+        )
+        self.head = nn.Sequential(
+            Dropout(config.dropout),
+            nn.Linear(hidden, hidden),
+            nn.ReLU(),
+            Dropout(config.dropout),
+            nn.Linear(hidden, graph.num_classes),
+        )
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        z = self.tokens(nodes)
+        for attention, feed_forward in zip(self.attentions, self.feed_forwards, strict=True):
+            z = attention(z)
+            z = z + feed_forward(z)
+        return self.head(z.sum(dim=1))
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        config = self.config
+        return [
+            {"params": [*self.tokens.parameters(), *self.feed_forwards.parameters(), *self.head.parameters()]},
+            {
+                "params": self.attentions.parameters(),
+                "lr": config.attention_lr,
+                "weight_decay": config.attention_weight_decay,
+            },
+        ]

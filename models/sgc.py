@@ -1,0 +1,40 @@
+"""SGC: logistic regression on propagated features.
+
+logits = Lin(Â^K X), computed as Â^K (XW) + bias
+"""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from gtbench import Config, Graph, Model, setting
+from gtbench.contract.config import learning_rate
+from gtbench.nn import FeatureLinear, adjacency
+from gtbench.nn.neighbours import smooth
+
+
+@dataclass(frozen=True)
+class SGCConfig(Config):
+    lr: float = learning_rate(0.2, 0.01, 0.5)  # row-normalised inputs are tiny, and need a large step
+    weight_decay: float = setting(2.35e-5, between=(1e-10, 1e-2), log=True, minimum=0)
+    hops: int = setting(2, between=(1, 4), minimum=0)
+
+
+class SGC(Model):
+    name = "sgc"
+    display = "SGC"
+    citation = "Wu et al. Simplifying Graph Convolutional Networks. ICML 2019, arXiv 1902.07153."
+    departures = (
+        "The epoch is chosen on validation data; the original tests the last.",
+        "The search covers K, the learning rate and larger decays, which raw features need; the original tunes decay.",
+    )
+    starts = (SGCConfig(features="row"), SGCConfig(features="raw"), SGCConfig(hops=1, lr=0.02, weight_decay=5e-4))
+    _revision = 1
+
+    def __init__(self, graph: Graph, config: SGCConfig) -> None:
+        super().__init__(graph, config)
+        self.operator = adjacency(graph)
+        self.linear = FeatureLinear(graph, graph.num_classes)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        return smooth(self.operator, self.linear.product(), self.config.hops)[nodes] + self.linear.bias

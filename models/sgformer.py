@@ -1,0 +1,100 @@
+"""SGFormer: one layer of linear attention over all nodes, beside a GCN. Steps in ⟨ ⟩ are switches.
+
+Z⁰ = Drop_q(ReLU(⟨LN⟩(Lin(X)))),   Q = Lin(Z⁰),   K = Lin(Z⁰),   V = ⟨Lin⟩(Z⁰)
+O_i = (n V_i + Q̃_i K̃ᵀV) / (n + Q̃_i K̃ᵀ1),   Q̃ = Q / ‖Q‖_F,   K̃ = K / ‖K‖_F
+Z_G = Drop_q(⟨LN⟩(⟨α O + (1 − α) Z⁰⟩))
+Z_N = L GCN layers, with ⟨BN⟩, ReLU and Drop_p between them
+logits = Lin(w Z_N + (1 − w) Z_G)
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from gtbench import Config, Graph, Model, rate, setting, width
+from gtbench.contract.config import decay, learning_rate
+from gtbench.nn import Dropout, FeatureLinear
+from gtbench.nn.layers import GCNLayer
+
+
+@dataclass(frozen=True)
+class SGFormerConfig(Config):
+    lr: float = learning_rate(5e-3, 1e-3, 2e-2)
+    weight_decay: float = decay(1e-2)  # of the GCN and the classifier
+    global_weight_decay: float = decay(1e-2)
+    hidden: int = width(64, choices=(64, 256, 512))
+    layers: int = setting(4, between=(2, 10), minimum=2, _role="depth")
+    dropout: float = rate(0.5)
+    global_dropout: float = rate(0.3)
+    graph_weight: float = rate(0.7, between=(0.1, 0.9))
+    norm: bool = setting(False, choices=(False, True))
+    value: bool = setting(False, choices=(False, True))
+    residual: bool = False
+    alpha: float = rate(0.5, between=None)
+
+
+def linear_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """Weights nI + QKᵀ with rows scaled to sum 1, without forming them."""
+    nodes = len(query)
+    return (nodes * value + query @ (key.T @ value)) / (nodes + query @ key.sum(dim=0)).unsqueeze(1)
+
+
+class GlobalBranch(nn.Module):
+    def __init__(self, graph: Graph, config: SGFormerConfig) -> None:
+        super().__init__()
+        hidden = config.hidden
+        self.input = FeatureLinear(graph, hidden)
+        self.query, self.key = nn.Linear(hidden, hidden), nn.Linear(hidden, hidden)
+        self.value = nn.Linear(hidden, hidden) if config.value else nn.Identity()
+        self.input_norm, self.output_norm = (nn.LayerNorm(hidden) if config.norm else nn.Identity() for _ in range(2))
+        self.dropout = Dropout(config.global_dropout)
+        self.skip = 1 - config.alpha if config.residual else 0.0
+
+    def forward(self) -> Tensor:
+        z = self.dropout(self.input_norm(self.input()).relu())
+        # One norm for the whole matrix, as the authors have it. A norm for each row would be another model.
+        query, key = (matrix / matrix.norm().clamp(min=1e-12) for matrix in (self.query(z), self.key(z)))
+        attended = linear_attention(query, key, self.value(z))
+        return self.dropout(self.output_norm(attended.lerp(z, self.skip) if self.skip else attended))
+
+
+class SGFormer(Model):
+    name = "sgformer"
+    display = "SGFormer"
+    family = "graph Transformer"
+    citation = (
+        "Wu et al. SGFormer: Simplifying and Empowering Transformers for Large-Graph Representations. "
+        "NeurIPS 2023, arXiv 2306.10759."
+    )
+    departures = (
+        "This is the authors' medium-graph model with one head, not PyG's class of the same name. Its attention is "
+        "close to the identity on large graphs, and is kept as they wrote it.",
+        "Every run starts afresh; the original's runs share an optimiser and a classifier.",
+    )
+    starts = (
+        SGFormerConfig(),
+        SGFormerConfig(features="row"),
+        SGFormerConfig(layers=2, graph_weight=0.3, weight_decay=5e-4, global_weight_decay=5e-4, global_dropout=0.5),
+    )
+    _revision = 1
+
+    def __init__(self, graph: Graph, config: SGFormerConfig) -> None:
+        super().__init__(graph, config)
+        hidden = config.hidden
+        self.global_branch = GlobalBranch(graph, config)
+        self.graph_branch = nn.Sequential(GCNLayer(graph, None, hidden))
+        for _ in range(config.layers - 1):
+            norm = nn.BatchNorm1d(hidden) if config.norm else nn.Identity()
+            self.graph_branch.extend([norm, nn.ReLU(), Dropout(config.dropout), GCNLayer(graph, hidden, hidden)])
+        self.classifier = nn.Linear(hidden, graph.num_classes)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        mixed = self.global_branch()[nodes].lerp(self.graph_branch(None)[nodes], self.config.graph_weight)
+        return self.classifier(mixed)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [
+            {"params": self.global_branch.parameters(), "weight_decay": self.config.global_weight_decay},
+            {"params": [*self.graph_branch.parameters(), *self.classifier.parameters()]},
+        ]

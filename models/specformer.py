@@ -1,0 +1,129 @@
+"""Specformer: a Transformer over the Laplacian's eigenvalues learns the spectral filters.
+
+Λ = U diag(λ) Uᵀ,   ω_j = 100 · 10000^(−2j/h)
+Φ = Lin_{h→m}(block(Lin([λ ‖ sin(λω) ‖ cos(λω)])))         one new spectrum for each head
+H⁰ = Drop_f(Lin(ReLU(Lin(Drop_f(X)))))
+H^l = w_0 ⊙ Drop_r(H^(l−1)) + Σ_{j=1..m} w_j ⊙ Drop_r(U (Φ_j ⊙ UᵀH^(l−1)))
+logits = H^L
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from gtbench import Config, Graph, Model, rate, setting, width
+from gtbench.contract.config import decay, learning_rate, require_whole_heads
+from gtbench.nn import Dropout
+from gtbench.nn.attention import EncoderBlock
+from gtbench.nn.layers import Perceptron, initialise_normal
+from gtbench.nn.spectrum import eigenpairs
+
+
+@dataclass(frozen=True)
+class SpecformerConfig(Config):
+    lr: float = learning_rate(2e-4, 2e-4, 1e-2)
+    weight_decay: float = decay(1e-3)
+    hidden: int = width(32, choices=(32, 64))
+    heads: int = setting(2, choices=(1, 2, 4), minimum=1)
+    layers: int = setting(2, choices=(1, 2), minimum=1)
+    # Any dropout here stores and masks every attention score, which triples a fit on the whole spectrum.
+    spectrum_dropout: float = setting(0.0, choices=(0.0, 0.2, 0.5), minimum=0, maximum=1, _role="spectrum dropout")
+    feature_dropout: float = rate(0.7)
+    propagation_dropout: float = rate(0.5, between=(0.0, 0.5))
+    # A graph with more nodes than this keeps only `eigenpairs`, half from each end of its spectrum.
+    whole_spectrum_nodes: int = setting(10**9, minimum=0, _role="whole spectrum")
+    eigenpairs: int = setting(512, minimum=2)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole_heads(self.hidden, self.heads)
+
+    def truncates(self, nodes: int) -> bool:
+        return nodes > max(self.whole_spectrum_nodes, self.eigenpairs)
+
+
+class SpectrumEncoder(nn.Module):
+    def __init__(self, config: SpecformerConfig) -> None:
+        super().__init__()
+        hidden, dropout = config.hidden, config.spectrum_dropout
+        self.frequencies: Tensor
+        self.register_buffer("frequencies", 100 * 10000 ** (-2 * torch.arange(hidden // 2) / hidden), persistent=False)
+        self.input = nn.Linear(2 * (hidden // 2) + 1, hidden)
+        self.block = EncoderBlock(hidden, config.heads, hidden, dropout, dropout)
+        self.decoder = nn.Linear(hidden, config.heads)
+        initialise_normal(self, 0.01)
+        bound = math.sqrt(6 / (4 * hidden))  # Xavier's, for the packed 3h × h projection
+        for layer in (self.block.attention.query, self.block.attention.key, self.block.attention.value):
+            nn.init.uniform_(layer.weight, -bound, bound)
+
+    def forward(self, values: Tensor) -> Tensor:
+        """Φ: eigenvalues × heads."""
+        if self.training and self.block.dropout.p:
+            return self.encode(values, None)
+        # Without dropout, equal eigenvalues are equal tokens: one stands for all, its key weighted by their number.
+        distinct, position, counts = values.unique(return_inverse=True, return_counts=True)
+        key_bias = counts.to(values.dtype).log()[None] if len(distinct) < len(values) else None
+        return self.encode(distinct, key_bias).index_select(0, position)
+
+    def encode(self, values: Tensor, key_bias: Tensor | None) -> Tensor:
+        angles = values[:, None] * self.frequencies
+        tokens = self.input(torch.cat([values[:, None], angles.sin(), angles.cos()], dim=1))
+        return self.decoder(self.block(tokens[None], key_bias)[0])
+
+
+class Specformer(Model):
+    name = "specformer"
+    display = "Specformer"
+    family = "graph Transformer"
+    citation = (
+        "Bo, Shi, Wang and Liao. Specformer: Spectral Graph Neural Networks Meet Transformers. "
+        "ICLR 2023, arXiv 2303.01028."
+    )
+    departures = (
+        "The bases are mixed linearly, as in the authors' small-graph code.",
+        "Above `whole_spectrum_nodes` nodes, only `eigenpairs` eigenpairs are kept, half from each end. That is another "
+        "model, and the tables footnote it. The `paper` profile never truncates.",
+        "Row scaling divides by the row's sum, not by max(sum, 1). The two agree on binary features.",
+    )
+    starts = (
+        SpecformerConfig(features="row"),
+        SpecformerConfig(features="raw"),
+        SpecformerConfig(hidden=64, heads=1, layers=1, feature_dropout=0.3, propagation_dropout=0.2, weight_decay=1e-4),
+    )
+    _revision = 1
+
+    values: Tensor
+    vectors: Tensor
+
+    def __init__(self, graph: Graph, config: SpecformerConfig) -> None:
+        super().__init__(graph, config)
+        half = config.eigenpairs // 2
+        ends = (config.eigenpairs - half, half) if config.truncates(graph.num_nodes) else (graph.num_nodes, 0)
+        for name, array in zip(("values", "vectors"), eigenpairs(graph, *ends), strict=True):
+            self.register_buffer(name, torch.from_numpy(array), persistent=False)
+        self.encoder = SpectrumEncoder(config)
+        self.perceptron = Perceptron(graph, config.hidden, input_dropout=config.feature_dropout, dropout=0)
+        initialise_normal(self.perceptron, 0.01)
+        self.mix = nn.Parameter(torch.ones(config.layers, config.heads + 1, graph.num_classes))
+        self.feature_dropout = Dropout(config.feature_dropout)
+        self.propagation_dropout = Dropout(config.propagation_dropout)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        filters = self.encoder(self.values)
+        h = self.feature_dropout(self.perceptron())
+        for mix in self.mix[:-1]:
+            h = self.propagate(h, filters, mix, slice(None))
+        return self.propagate(h, filters, self.mix[-1], nodes)
+
+    def propagate(self, h: Tensor, filters: Tensor, mix: Tensor, rows: Tensor | slice) -> Tensor:
+        filtered = filters[:, :, None] * (h.T @ self.vectors).T[:, None, :]  # eigenvalues × heads × classes
+        bases = (self.vectors[rows] @ filtered.flatten(1)).unflatten(1, filtered.shape[1:])
+        return (mix * self.propagation_dropout(torch.cat([h[rows, None], bases], dim=1))).sum(dim=1)
+
+    @classmethod
+    def _footnote(cls, config: SpecformerConfig, nodes: int) -> str | None:
+        if not config.truncates(nodes):
+            return None
+        return f"Spectrum truncated to {config.eigenpairs} eigenpairs above {config.whole_spectrum_nodes:,} nodes"
