@@ -35,7 +35,7 @@ class PolyFormerConfig(Config):
     feed_forward: int = width(128, choices=(64, 128, 256))
     expansion: float = setting(2.0, choices=(0.5, 1.0, 2.0), minimum=0)  # μ
     order_decay: float = setting(2.0, between=(1.0, 2.0))  # q
-    dropout: float = rate(0.9, between=(0.0, 0.9))
+    dropout: float = setting(0.9, between=(0.0, 0.9), minimum=0, maximum=1, _role="heavy dropout")
     block_dropout: float = rate(0.6, between=(0.0, 0.9))
 
     def __post_init__(self) -> None:

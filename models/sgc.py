@@ -10,7 +10,7 @@ from torch import Tensor
 from gtbench import Config, Graph, Model, setting
 from gtbench.contract.config import learning_rate
 from gtbench.nn import FeatureLinear, adjacency
-from gtbench.nn.neighbours import smooth
+from gtbench.nn.hops import smooth
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class VCRGraphormer(TokenTransformer):
         self.initialise(nn.ModuleList([self.hop_tokens, self.weight_projection]))
 
     def embed(self, nodes: Tensor) -> Tensor:
-        terms = self.hop_tokens.projected_terms()
+        terms = self.hop_tokens.whole()
         hops = torch.stack([term.index_select(0, nodes) for term in terms], dim=1)
         with_virtual = nn.functional.pad(terms[0], (0, 0, 0, 1))
         tokens = torch.cat([hops, nn.functional.embedding(self.token_nodes[nodes], with_virtual)], dim=1)

@@ -15,9 +15,8 @@ from torch import Tensor
 from gtbench import Config, Graph
 from gtbench.contract.tokenized import RESCALED
 from gtbench.nn import FeatureLinear, adjacency
-from gtbench.nn.attention import EncoderBlock
-from gtbench.nn.hops import SharedStep
-from gtbench.nn.neighbours import smooth
+from gtbench.nn.attention import EncoderBlock, distinct_values
+from gtbench.nn.hops import PropagatedLinear, smooth
 
 from .config import AUTHORS_SETTINGS, RELEASED, SwapGTConfig
 from .network import SwapNetwork
@@ -50,20 +49,19 @@ class SwapGT(SwapNetwork):
 
     def __init__(self, graph: Graph, config: SwapGTConfig) -> None:
         super().__init__(graph, config, EncoderBlock)
-        self.operator = adjacency(graph)
-        self.linear = FeatureLinear(graph, config.hidden)
-        self.shared: SharedStep[Tensor] = SharedStep()
-        self.initialise(self.linear)
+        operator = adjacency(graph)
 
-    def views(self) -> Tensor:
-        """[X^A; X^T] W. Projecting before propagating gives the same, on h columns in place of d."""
-        projected = self.linear.product()
-        return torch.cat([projected, smooth(self.operator, projected, self.config.hops, self.config.topology_restart)])
+        def views(x: Tensor) -> tuple[Tensor, Tensor]:
+            return x, smooth(operator, x, config.hops, config.topology_restart)
+
+        self.views = PropagatedLinear(FeatureLinear(graph, config.hidden), views, operator, config.hops)
+        self.initialise(self.views)
 
     def encode(self, nodes: Tensor) -> Tensor:
         # A table with one row for each distinct token of the batch, and the sequences as its row numbers.
-        distinct, tokens = self.tokens[nodes].unique(return_inverse=True)
-        table = inputs = self.shared(self.linear.weight, self.views).index_select(0, distinct) + self.linear.bias
+        distinct, tokens = distinct_values(self.tokens[nodes], 2 * (count := self.graph.num_nodes))
+        by_view = distinct[distinct < count], distinct[distinct >= count] - count
+        table = inputs = torch.cat(self.views.rows(by_view)).add_(self.views.linear.bias)
         if len(self.blocks) > 1:
             # After a block, a token depends on its sequence, so each needs a row of its own.
             z = projected = torch.nn.functional.embedding(self.scopes(tokens), table)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from gtbench import Graph
 from gtbench.nn import adjacency
 from gtbench.nn.attention import torch_block
-from gtbench.nn.neighbours import smooth
+from gtbench.nn.hops import smooth
 
 from .config import SwapGTConfig
 from .network import SwapNetwork

@@ -64,8 +64,8 @@ def width(default: int, *, choices: Sequence[int] = (32, 64, 128, 256, 512)) -> 
     return setting(default, choices=choices, minimum=1, _role="width")
 
 
-def learning_rate(default: float, low: float = 1e-3, high: float = 5e-2) -> float:
-    return setting(default, between=(low, high), log=True, minimum=0, _role="lr")
+def learning_rate(default: float, low: float = 1e-3, high: float = 5e-2, role: str = "lr") -> float:
+    return setting(default, between=(low, high), log=True, minimum=0, _role=role)
 
 
 def decay(default: float) -> float:

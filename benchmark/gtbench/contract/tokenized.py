@@ -26,7 +26,7 @@ RESCALED = (
 
 @dataclass(frozen=True)
 class TokenConfig(Config):
-    lr: float = learning_rate(1e-3, 5e-4, 1e-2)  # at the peak
+    lr: float = learning_rate(1e-3, 5e-4, 1e-2, role="peak lr")
     weight_decay: float = decay(1e-5)
     hidden: int = width(512, choices=(128, 256, 512))
     layers: int = setting(1, choices=(1, 2, 3), minimum=1, _role="blocks")

@@ -37,7 +37,7 @@ class Plan:
             **options.protocol(),
             "description": profile.description,
             "focus": profile.focus,
-            "bounds": [bound.note for bound in profile.bounds.values() if bound.note],
+            "bounds": list(dict.fromkeys(bound.note for bound in profile.bounds.values() if bound.note)),
         }
         if columns:
             entries["columns", options.label] = {

@@ -21,6 +21,12 @@ def merge_heads(z: Tensor) -> Tensor:
     return z.transpose(-2, -3).flatten(-2)
 
 
+def distinct_values(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """`index.unique(return_inverse=True)` for values below `size`, without sorting."""
+    present = torch.bincount(index.flatten(), minlength=size) > 0
+    return present.nonzero()[:, 0], (present.cumsum(dim=0) - 1).take(index)
+
+
 def softmax(scores: Tensor) -> Tensor:
     """Over the last axis. torch vectorises along that axis, so a short one is four times faster when moved first."""
     length = scores.shape[-1]
@@ -83,7 +89,7 @@ class Attention(nn.Module):
         Keys and values are computed once for each row of the table, and are never gathered into sequences.
         """
         pattern = Pattern.of_lists(tokens, len(table))
-        distinct, repeats = queries.unique(return_inverse=True)
+        distinct, repeats = distinct_values(queries, len(table))
         query = (self.query(table.index_select(0, distinct)) * self.scale).index_select(0, repeats)
         by_head = (z.chunk(self.heads, dim=1) for z in (query, self.key(table), self.value(table)))
         mixed = []

@@ -9,10 +9,13 @@ from torch import Tensor, nn
 from gtbench._machine import require_memory
 from gtbench.nn.graph import Graph
 from gtbench.nn.masks import dropout, keep_mask
+from gtbench.nn.shared_step import SharedStep
 from gtbench.nn.sparse import SparseMatrix
 
 # A stored entry of a sparse product costs about as much as this many entries of a dense one.
-SPARSE_COST = 5
+SPARSE_COST = 6
+# Checking that a row of the weights is unchanged costs as much as this many entries of a dense product.
+_SHARING_COST = 200
 
 
 class Features:
@@ -61,7 +64,7 @@ class FeatureLinear(nn.Module):
     ) -> None:
         super().__init__()
         self._features = _features or features_of(graph)
-        self._probability = dropout
+        self._probability, self._shared = dropout, SharedStep()
         inputs = self._features.matrix.shape[1]
         require_memory(4 * width * (5 * inputs + 2 * graph.num_nodes), f"a first layer of width {width:,}")
         bound = 1 / math.sqrt(inputs)
@@ -71,6 +74,9 @@ class FeatureLinear(nn.Module):
     def product(self, nodes: Tensor | None = None) -> Tensor:
         """Without the bias, which must come after any propagation: the rows of Â do not sum to 1."""
         features = self._features if nodes is None else self._features.rows(nodes)
+        if nodes is None and not self._probability and features.cost > _SHARING_COST * len(self.weight):
+            (product,) = self._shared(self.weight, lambda: [features.project(self.weight)])
+            return product if torch.is_grad_enabled() else product.clone()  # the kept value must stay as it is
         return features.project(self.weight, self._probability if self.training else 0)
 
     def forward(self, nodes: Tensor | None = None) -> Tensor:

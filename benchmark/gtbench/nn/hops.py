@@ -1,8 +1,7 @@
-"""Projected hop tokens: project first and propagate the narrow result, or store the wide tokens if that is cheaper."""
+"""Projections of propagated features: project first and propagate the narrow result, or store the wide features."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -12,29 +11,23 @@ from torch import Tensor, nn
 from gtbench.nn.features import SPARSE_COST, FeatureLinear, Features
 from gtbench.nn.graph import Graph
 from gtbench.nn.operators import adjacency
+from gtbench.nn.shared_step import SharedStep
 from gtbench.nn.sparse import SparseMatrix
 
-Value = TypeVar("Value")
-_STORED_BYTES = 2**29
+STORED_BYTES = 2**29
 _COLUMNS_AT_ONCE = 128
+# Gathering a stored row costs as much as multiplying it by this many columns.
+_GATHER_COST = 80
 
 
-class SharedStep(Generic[Value]):
-    """Validation and the next training step see the same weights, so a function of them alone is computed once."""
-
-    def __init__(self) -> None:
-        self._kept: tuple[Tensor, Value] | None = None
-
-    def __call__(self, weight: Tensor, compute: Callable[[], Value]) -> Value:
-        kept, self._kept = self._kept, None
-        if kept is not None and kept[0].dtype == weight.dtype and torch.equal(kept[0], weight):
-            snapshot, value = kept
-        else:
-            with torch.enable_grad():
-                snapshot, value = None, compute()
-        if not torch.is_grad_enabled():  # a backward pass frees the graph, so a training step's value is not kept
-            self._kept = (weight.detach().clone() if snapshot is None else snapshot, value)
-        return value
+def smooth(operator: SparseMatrix, z: Tensor, hops: int, restart: float = 0) -> Tensor:
+    """H ← (1 − restart) M H + restart Z, `hops` times from H = Z."""
+    smoothed = z
+    for _ in range(hops):
+        smoothed = operator @ smoothed
+        if restart:
+            smoothed = smoothed.lerp(z, restart)
+    return smoothed
 
 
 def polynomial_terms(operator: SparseMatrix, z: Tensor, hops: int, chebyshev: bool = False) -> Iterator[Tensor]:
@@ -49,52 +42,66 @@ def polynomial_terms(operator: SparseMatrix, z: Tensor, hops: int, chebyshev: bo
         yield z
 
 
-class HopTokens(nn.Module):
+class PropagatedLinear(nn.Module):
+    """One linear layer on chosen rows of each Ψ_k(X), where `terms` yields the Ψ_k and is linear in its argument.
+
+    Ψ(X) W = Ψ(XW), and each call takes the side with fewer operations. `hops` products with `operator` give all terms.
+    """
+
+    def __init__(
+        self, linear: FeatureLinear, terms: Callable[[Tensor], Iterable[Tensor]], operator: SparseMatrix, hops: int
+    ) -> None:
+        super().__init__()
+        self.linear, self._terms, self._shared = linear, terms, SharedStep()
+        self._propagation_cost = SPARSE_COST * hops * (len(operator.values) + 2 * operator.pattern.shape[0])
+
+    def rows(self, nodes_by_term: Sequence[Tensor]) -> list[Tensor]:
+        """Ψ_k(X)[nodes_k] W for each k, without the bias."""
+        weight = self.linear.weight
+        if self._storing_is_cheaper(nodes_by_term):
+            pairs = zip(self._wide_terms, nodes_by_term, strict=True)
+            return [term.index_select(0, nodes).to(weight.dtype) @ weight for term, nodes in pairs]
+        return [term.index_select(0, nodes) for term, nodes in zip(self.whole(), nodes_by_term, strict=True)]
+
+    def whole(self) -> Sequence[Tensor]:
+        """Ψ_k(X) W for all nodes, without the bias."""
+        return self._shared(self.linear.weight, lambda: list(self._terms(self.linear.product())))
+
+    def _storing_is_cheaper(self, nodes_by_term: Sequence[Tensor]) -> bool:
+        features, width = self.linear._features, self.linear.weight.shape[1]
+        nodes, inputs = features.matrix.shape
+        # Validation gets the projected terms free, so stored ones take three products to their two.
+        stored_cost = 1.5 * sum(map(len, nodes_by_term)) * inputs * (1 + _GATHER_COST / width)
+        fits = 4 * nodes * inputs * len(nodes_by_term) <= STORED_BYTES
+        return fits and stored_cost < features.cost + self._propagation_cost
+
+    @cached_property
+    def _wide_terms(self) -> list[Tensor]:
+        features = self.linear._features
+        by_column, wide = features.matrix.tocsc(), list[Tensor]()
+        for start in range(0, by_column.shape[1], _COLUMNS_AT_ONCE):
+            columns = slice(start, start + _COLUMNS_AT_ONCE)
+            blocks = list(self._terms(torch.from_numpy(by_column[:, columns].toarray(order="C")).to(features.device)))
+            wide = wide or [block.new_empty(by_column.shape) for block in blocks]
+            for term, block in zip(wide, blocks, strict=True):
+                term[:, columns] = block
+        return wide
+
+
+class HopTokens(PropagatedLinear):
     """Lin(Ψ_k) for k = 0..hops, with Ψ_k = Â^k X or the Chebyshev terms of S. `extra` columns are appended to X."""
 
     def __init__(
         self, graph: Graph, width: int, hops: int, *, chebyshev: bool = False, extra: np.ndarray | None = None
     ) -> None:
-        super().__init__()
         features = None
         if extra is not None and extra.shape[1]:
             features = Features(sparse.hstack([graph._features, sparse.csr_array(extra)], "csr"), graph.device)
-        self.linear = FeatureLinear(graph, width, _features=features)
-        self._operator = adjacency(graph, loops=0 if chebyshev else 1)
-        self._hops, self._chebyshev = hops, chebyshev
-        self._shared: SharedStep[list[Tensor]] = SharedStep()
+        operator = adjacency(graph, loops=0 if chebyshev else 1)
+        linear = FeatureLinear(graph, width, _features=features)
+        super().__init__(linear, lambda z: polynomial_terms(operator, z, hops, chebyshev), operator, hops)
+        self._hops = hops
 
     def forward(self, nodes: Tensor) -> Tensor:
         """batch × (hops + 1) × width"""
-        if self._storing_is_cheaper(len(nodes)):
-            tokens = self._wide_tokens.index_select(0, nodes).to(self.linear.weight.dtype) @ self.linear.weight
-        else:
-            tokens = torch.stack([term.index_select(0, nodes) for term in self.projected_terms()], dim=1)
-        return tokens + self.linear.bias
-
-    def projected_terms(self) -> list[Tensor]:
-        """Ψ_k W for all nodes, without the bias."""
-        return self._shared(self.linear.weight, lambda: list(self._terms(self.linear.product())))
-
-    def _terms(self, z: Tensor) -> Iterator[Tensor]:
-        return polynomial_terms(self._operator, z, self._hops, self._chebyshev)
-
-    def _storing_is_cheaper(self, batch: int) -> bool:
-        features = self.linear._features
-        nodes, inputs = features.matrix.shape
-        entries_a_node = (self._hops + 1) * inputs
-        propagation = features.cost + SPARSE_COST * self._hops * (len(self._operator.values) + 2 * nodes)
-        return 4 * nodes * entries_a_node <= _STORED_BYTES and 2 * batch * entries_a_node < propagation
-
-    @cached_property
-    def _wide_tokens(self) -> Tensor:
-        features = self.linear._features
-        nodes, inputs = features.matrix.shape
-        tokens = torch.empty(nodes, self._hops + 1, inputs, device=features.device)
-        by_column = features.matrix.tocsc()
-        for start in range(0, inputs, _COLUMNS_AT_ONCE):
-            columns = slice(start, start + _COLUMNS_AT_ONCE)
-            block = torch.from_numpy(by_column[:, columns].toarray(order="C")).to(features.device)
-            for hop, term in enumerate(self._terms(block)):
-                tokens[:, hop, columns] = term
-        return tokens
+        return torch.stack(self.rows([nodes] * (self._hops + 1)), dim=1) + self.linear.bias

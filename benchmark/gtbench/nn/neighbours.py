@@ -11,6 +11,7 @@ from gtbench._machine import require_memory
 from gtbench.data.cache import Arrays
 from gtbench.nn.features import SPARSE_COST, Features
 from gtbench.nn.graph import Graph
+from gtbench.nn.hops import smooth
 from gtbench.nn.operators import normalised
 from gtbench.nn.sparse import SparseMatrix
 
@@ -18,16 +19,6 @@ BLOCK = 128
 # One search serves every k up to this.
 CACHED_NEIGHBOURS = 24
 CPU = torch.device("cpu")
-
-
-def smooth(operator: SparseMatrix, z: Tensor, hops: int, restart: float = 0) -> Tensor:
-    """H ← (1 − restart) M H + restart Z, `hops` times from H = Z."""
-    smoothed = z
-    for _ in range(hops):
-        smoothed = operator @ smoothed
-        if restart:
-            smoothed = smoothed.lerp_(z, restart)
-    return smoothed
 
 
 def most_similar(graph: Graph, count: int, *, cosine: bool, hops: int = 0, restart: float = 0) -> Tensor:

@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 _VECTOR_WIDTH = 8
+# A product that reads each dense row many times is faster on slabs of this many columns, which stay in cache.
+_SLAB = 64
 
 
 class Pattern:
@@ -59,6 +61,8 @@ class Pattern:
         return weights / torch.segment_reduce(weights, "sum", offsets=self.pointers).index_select(0, self.rows)
 
     def _product(self, values: Tensor, dense: Tensor) -> Tensor:
+        if self.device.type == "cpu" and dense.shape[1] > 2 * _SLAB and len(self.columns) > 16 * sum(self.shape):
+            return torch.cat([self._product(values, slab) for slab in dense.split(_SLAB, dim=1)], dim=1)
         return functional.embedding_bag(
             self.columns,
             dense.detach().contiguous(),
