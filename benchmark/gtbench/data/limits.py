@@ -2,7 +2,7 @@
 
 from gtbench._messages import GtbenchError
 
-MAX_BYTES = 2 * 2**30
+MAX_BYTES = 2**30
 MAX_NODES = 5_000_000
 MAX_FEATURES = 200_000
 

@@ -67,7 +67,8 @@ class Search:
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         distributions = {name: self._distribution(name) for name in self.space}
-        seed = int(digest([cell.model, cell.conditions.graph, cell.split, len(earlier)])[:8], 16)
+        # Not from the graph's hash, which covers the test labels.
+        seed = int(digest([cell.model, cell.split, len(earlier)])[:8], 16)
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=self.startup_trials)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         for trial in earlier:

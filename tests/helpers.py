@@ -1,0 +1,199 @@
+import json
+import subprocess
+import sys
+import time
+from concurrent.futures import Future
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from gtbench.contract.registry import Registry
+from gtbench.data.graph import GraphData
+from gtbench.data.splits import evaluation_split
+from gtbench.experiment.checks import Checks, small_graph
+from gtbench.experiment.options import Options
+from gtbench.experiment.plan import make_plan
+from gtbench.experiment.sweep import sweep
+from gtbench.experiment.task import execute
+from gtbench.experiment.trainer import build
+
+ROOT = Path(__file__).resolve().parents[1]
+SAMPLES = ROOT / "tests" / "samples"
+GTBENCH = [sys.executable, str(ROOT / "run_all.py")]
+DATA = small_graph()
+N, D, C = 90, 24, 3
+ALL = torch.arange(N)
+
+# A plug-in for tests to edit: BEHAVIOUR stands at the start of forward.
+PLUGIN = """
+import os, time
+from dataclasses import dataclass
+import torch
+from gtbench import Config, Model, Study, rate, setting, width
+
+@dataclass(frozen=True)
+class Settings(Config):
+    hidden: int = width(8, choices=(8, 16))
+    dropout: float = rate(0.2)
+
+class Mine(Model):
+    name = NAME
+    starts = (Settings(), Settings(features="row"), Settings(hidden=16))
+    studies = (Study.over("drop", "dropout", [0.0, 0.2, 0.6]),)
+
+    def __init__(self, graph, config):
+        super().__init__(graph, config)
+        self.first = torch.nn.Linear(graph.num_features, config.hidden)
+        self.second = torch.nn.Linear(config.hidden, graph.num_classes)
+
+    def forward(self, nodes):
+        BEHAVIOUR
+        hidden = self.first(self.graph.x[nodes]).relu()
+        return self.second(torch.nn.functional.dropout(hidden, self.config.dropout, self.training))
+"""
+
+
+def write_plugin(path, name="mine", behaviour="pass"):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(PLUGIN.replace("NAME", repr(name)).replace("BEHAVIOUR", behaviour), encoding="utf-8")
+    return Path(path)
+
+
+class InProcessExecutor:
+    lost = ()
+
+    def __init__(self):
+        self.tasks = []
+
+    def slots(self):
+        return 1
+
+    def submit(self, task, data):
+        self.tasks.append(task)
+        future = Future()
+        future.set_result(execute(task, data, "cpu"))
+        return future
+
+    def close(self):
+        pass
+
+
+@cache
+def builtin_models():
+    return {name: entry.model for name, entry in Registry.discover().entries.items() if entry.builtin}
+
+
+def module_of(name):
+    return sys.modules[builtin_models()[name].__module__]
+
+
+def make(name, data=DATA, plain=False, seed=0, **changes):
+    """A built-in model in evaluation mode, at its first starting point under the quick profile."""
+    model = builtin_models()[name]
+    config = Checks(model).search.starts[0]._with({"features": "raw", **changes})
+    return build(model._plain if plain else model, config, data, evaluation_split(data, "dense", 0).train, seed).eval()
+
+
+def shaken(model, scale=0.2):
+    """With every parameter moved, so that zero biases and unit norms hide no mistake."""
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.add_(scale * torch.randn_like(parameter))
+    return model
+
+
+def with_edges(edges, data=DATA):
+    return GraphData.build(data.features, edges, data.labels)
+
+
+def features(data=DATA):
+    return torch.from_numpy(data.features.toarray())
+
+
+def dense_operator(normalisation="symmetric", loops=1, data=DATA):
+    matrix = torch.from_numpy(data.adjacency.toarray()) + loops * torch.eye(len(data.labels))
+    degrees = matrix.sum(dim=1, keepdim=True).clamp(min=1)
+    return {"symmetric": matrix / (degrees * degrees.T).sqrt(), "row": matrix / degrees, "none": matrix}[normalisation]
+
+
+def parameter_count(model):
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+def close(actual, expected, tolerance=1e-4):
+    torch.testing.assert_close(actual, expected, atol=tolerance, rtol=tolerance)
+
+
+def same_with_gradients(actual, expected, parameters, tolerance=2e-4):
+    close(actual, expected, tolerance)
+    parameters, weights = list(parameters), torch.randn_like(actual) / actual.numel() ** 0.5
+    gradients = (
+        torch.autograd.grad((output * weights).sum(), parameters, materialize_grads=True, retain_graph=True)
+        for output in (actual, expected)
+    )
+    close(*gradients, tolerance)
+
+
+def as_torch_attention(attention):
+    """The parameters of `torch.nn.MultiheadAttention`, as functions of ours."""
+    layers = (attention.query, attention.key, attention.value)
+    weights = {
+        "in_proj_weight": torch.cat([layer.weight for layer in layers]),
+        "out_proj.weight": attention.output.weight,
+    }
+    if attention.output.bias is not None:
+        weights |= {"in_proj_bias": torch.cat([layer.bias for layer in layers]), "out_proj.bias": attention.output.bias}
+    return weights
+
+
+def as_torch_block(block, prefix=""):
+    """The parameters of `torch.nn.TransformerEncoderLayer`, as functions of ours."""
+    weights = {f"self_attn.{name}": value for name, value in as_torch_attention(block.attention).items()}
+    parts = {"norm1": block.attention_norm, "norm2": block.feed_forward[0]}
+    for name, layer in (parts | {"linear1": block.feed_forward[1], "linear2": block.feed_forward[3]}).items():
+        weights |= {f"{name}.weight": layer.weight, f"{name}.bias": layer.bias}
+    return {prefix + name: value for name, value in weights.items()}
+
+
+def write_graph(path="tiny.npz", labels=DATA.labels, given=False):
+    split = evaluation_split(DATA, "dense", 0)
+    parts = {"train_masks": split.train, "val_masks": split.validation, "test_masks": split.scored}
+    masks = {name: np.isin(np.arange(N), nodes)[None] for name, nodes in parts.items() if given}
+    edges = np.stack(DATA.adjacency.nonzero(), axis=1)
+    np.savez(path, node_features=DATA.features.toarray(), node_labels=labels, edges=edges, **masks)
+    return str(path)
+
+
+def train_cells(**options):
+    """Trains without writing a report, and returns each cell's progress."""
+    defaults = {"profile": "quick", "results": "store", "splits": ["dense"], "studies": []}
+    chosen = Options(**{**defaults, **options, "datasets": options.get("datasets") or [write_graph()]})
+    plan, store = make_plan(chosen), chosen.open_store()
+    sweep(plan, store)
+    return [cell.progress(store.records) for cell in plan.cells]
+
+
+def stored_records(folder):
+    lines = [line for path in sorted(Path(folder).rglob("*.jsonl")) for line in path.read_text().split("\n")[:-1]]
+    return list(map(json.loads, lines))
+
+
+def numbers_in(folder):
+    """What must repeat exactly, by record."""
+    names = ("key", "status", "config", "validation", "objective", "test", "epochs", "best_epoch")
+    return sorted(([record.get(name) for name in names] for record in stored_records(folder)), key=lambda row: row[0])
+
+
+def start(arguments, **settings):
+    return subprocess.Popen(
+        [*GTBENCH, *arguments.split()], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **settings
+    )
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)

@@ -1,0 +1,108 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch_geometric.data import Data
+
+from gtbench import GtbenchError
+from gtbench.data.catalog import open_dataset, registered_datasets
+from gtbench.data.published import read_wikics
+from helpers import DATA, write_graph
+
+# Nodes, edges, features, classes, homophily, non-zero features, isolated nodes, unlabelled nodes.
+REAL = {
+    "photo": (7650, 119081, 745, 8, 0.827, 1979909, 115, 0),
+    "acm": (3025, 13128, 1870, 3, 0.821, 253300, 561, 0),
+    "computer": (13752, 245861, 767, 10, 0.777, 3675081, 281, 0),
+    "citeseer": (3327, 4552, 3703, 6, 0.738, 105165, 48, 15),
+    "blogcatalog": (5196, 171743, 8189, 6, 0.401, 369435, 0, 0),
+    "uai2010": (3067, 28308, 4973, 19, 0.364, 2100874, 6, 0),
+    "flickr": (7575, 239738, 12047, 9, 0.239, 182517, 0, 0),
+}
+
+
+def mirrored(name):
+    folder = Path(os.environ.get("GTBENCH_MIRROR", "absent"), name)
+    if not folder.is_dir():
+        pytest.skip(f"needs the real {name} files: point GTBENCH_MIRROR at a folder that holds {name}/")
+    return folder
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_real_graphs_have_their_published_statistics(name):
+    mirrored(name)
+    graph = registered_datasets()[name].graph
+    extras = (graph.features.nnz, (graph.adjacency.sum(axis=1) == 0).sum(), (graph.labels < 0).sum())
+    assert (*graph.shape().values(), *extras) == REAL[name]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_citeseer_agrees_with_pyg():
+    from torch_geometric.io import read_planetoid_data
+
+    theirs, ours = read_planetoid_data(str(mirrored("citeseer")), "citeseer"), registered_datasets()["citeseer"].graph
+    assert np.array_equal(ours.features.toarray(), theirs.x)
+    assert np.array_equal(np.maximum(ours.labels, 0), theirs.y)
+    assert set(zip(*ours.adjacency.nonzero(), strict=True)) == set(map(tuple, theirs.edge_index.T.tolist()))
+
+
+def test_the_built_in_graph_has_its_declared_hash_and_is_labelled_synthetic():
+    dataset = registered_datasets()["csbm"]
+    assert dataset.graph.content_hash == dataset.declared["content_hash"]
+    assert "synthetic" in dataset.describe()["display"]
+
+
+def test_wikics_format():
+    content = {
+        "features": [[0.5, -1], [2, 0], [0, 3]],
+        "labels": [1, 0, 1],
+        "links": [[0, 1], [0], [0]],
+        "test_mask": [],
+    }
+    Path("data.json").write_text(json.dumps(content))
+    graph = read_wikics([Path("data.json")])
+    assert graph.features.toarray().tolist() == content["features"]
+    assert graph.adjacency.toarray().tolist() == [[0, 1, 1], [1, 0, 0], [1, 0, 0]]
+    assert graph.shape()["homophily"] == 0.5
+
+
+def test_both_npz_forms_and_pyg_data_give_one_graph():
+    matrices = {"adj": DATA.adjacency, "attr": DATA.features}
+    pieces = ("data", "indices", "indptr", "shape")
+    arrays = {f"{name}_{piece}": getattr(matrix, piece) for name, matrix in matrices.items() for piece in pieces}
+    np.savez("csr.npz", **arrays, labels=DATA.labels, class_names=["a", "b", "c"])
+    assert (
+        open_dataset("csr.npz", {}).graph.content_hash
+        == open_dataset(write_graph(), {}).content_hash
+        == DATA.content_hash
+    )
+    given = open_dataset(write_graph("given.npz", given=True), {}).graph
+    masks = {
+        f"{name}_mask": torch.tensor(given.given[0] == part) for part, name in enumerate(("train", "val", "test"), 1)
+    }
+    edges = torch.tensor(np.stack(DATA.adjacency.nonzero()))
+    data = Data(torch.tensor(DATA.features.toarray()), edges, y=torch.tensor(DATA.labels)[:, None], **masks)
+    assert open_dataset(data, {}).content_hash == given.content_hash != DATA.content_hash
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"node_labels": np.array([{}, {}, {}])}, "pickled"),
+        ({"edges": [[0, 3]]}, "names node 3"),
+        ({"edges": [[0, 1, 2], [1, 2, 0]]}, "m × 2"),
+        ({"node_labels": [0, 1]}, "one label for each node"),
+        ({"node_labels": [0, 0, 0]}, "two classes"),
+        ({"node_labels": [0, 0.5, 1]}, "whole class numbers"),
+        ({"node_features": [[1], [np.nan], [1]]}, "node 1 has a feature that is NaN"),
+        ({"train_masks": [[1, 0, 0]]}, "val mask is missing"),
+        ({"train_masks": [[1, 0, 0]], "val_masks": [[1, 1, 0]], "test_masks": [[0, 0, 1]]}, "node 0 is in two parts"),
+    ],
+)
+def test_bad_arrays_name_the_file_and_the_cause(change, cause):
+    np.savez("bad.npz", **{"node_features": np.eye(3), "node_labels": [0, 1, 0], "edges": [[0, 1]], **change})
+    with pytest.raises(GtbenchError, match=f"bad.npz: .*{cause}"):
+        open_dataset("bad.npz", {}).describe()
