@@ -28,7 +28,7 @@ class PolyFormerConfig(Config):
     attention_lr: float = learning_rate(1e-3, 5e-5, 1e-2)
     attention_weight_decay: float = decay(1e-5)
     basis: Literal["monomial", "chebyshev"] = setting("monomial", choices=("monomial", "chebyshev"))
-    hops: int = setting(6, between=(2, 14), minimum=0, _role="hop tokens")
+    hops: int = setting(6, between=(1, 14), minimum=0, _role="hop tokens")
     layers: int = setting(1, choices=(1, 2, 3, 4), minimum=1, _role="blocks")
     hidden: int = width(256, choices=(64, 128, 256))
     heads: int = setting(4, choices=(1, 4, 8), minimum=1)
@@ -95,7 +95,7 @@ class PolyFormer(Model):
     starts = (
         PolyFormerConfig(features="row"),
         PolyFormerConfig(features="raw"),
-        PolyFormerConfig(basis="chebyshev", hops=2, heads=1, expansion=0.5, dropout=0.5, block_dropout=0.4),
+        PolyFormerConfig(hops=1, weight_decay=1e-2, dropout=0.5),
     )
     _revision = 1
 

@@ -33,7 +33,12 @@ def random_sets(count, k, seed=0):
     return (torch.arange(count)[:, None] + 1 + torch.rand(count, count - 1).argsort(dim=1)[:, :k]) % count
 
 
-@given(strategies.integers(0, 10**6), strategies.integers(1, 4), strategies.integers(0, 3), strategies.sampled_from([0, 0.3, 1]))
+@given(
+    strategies.integers(0, 10**6),
+    strategies.integers(1, 4),
+    strategies.integers(0, 3),
+    strategies.sampled_from([0, 0.3, 1]),
+)
 def test_tokens_stay_within_reach_and_the_original_comes_first(seed, k, t, p):
     sets = random_sets(200, k, seed)
     sequences = tokens.sequences(sets, replace(START, k=k, t=t, p=p, s=3))

@@ -17,7 +17,7 @@ from gtbench.data.catalog import open_dataset
 from gtbench.data.tables.features import parse_number
 from helpers import SAMPLES
 
-NODES = "id,label,size,kind\n007,a,1.5,red\n7,NA,-2.25,blue\nNA,a,4,red\nx,,0.5,Blue\n"
+NODES = "id,label,size,kind\n007,a,1.5,red\n7,NA,-2.25,blue\nNA,a,4,red\nx,,0.5,Ｂlue.\n"
 EDGES = "source,target\n007,7\nNA,x\n"
 
 
@@ -34,7 +34,7 @@ def test_a_small_graph_worked_by_hand():
     graph = load()
     assert graph.ids.tolist() == ["007", "7", "NA", "x"]
     assert (graph.class_names.tolist(), graph.labels.tolist()) == (["NA", "a"], [1, 0, 1, -1])
-    assert graph.features.toarray().tolist() == [[1.5, 0, 1], [-2.25, 1, 0], [4, 0, 1], [0.5, 1, 0]]
+    assert graph.features.toarray().tolist() == [[0, 1, 1.5], [1, 0, -2.25], [0, 1, 4], [1, 0, 0.5]]
     assert graph.adjacency.toarray().tolist() == [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0]]
 
 
@@ -70,6 +70,8 @@ def test_any_way_of_saving_gives_the_same_graph(separator, encoding, ending, quo
         random.shuffle(rows)
         rows = [[cell.replace(".", ",") if habits["commas"] else cell for cell in row] for row in rows]
         rows = [list(map(case, header)), *rows]
+        order = random.sample(range(len(header)), len(header))
+        rows = [[row[position] for position in order] for row in rows]
         if habits["index"]:
             rows = [[number or "", *row] for number, row in enumerate(rows)]
         if habits["gaps"]:
@@ -103,7 +105,7 @@ def test_number_spellings(text, mark, value):
 def test_missing_numbers_are_filled_and_scales_evened_with_notices(capsys):
     graph = load("id,label,small,large\n007,a,1,1000\n7,b,N/A,3000\nNA,a,3,1000\nx,b,8,3000\n")
     filled = np.array([1, 3, 3, 8])
-    expected = np.stack([(filled - filled.mean()) / filled.std(), [-1, 1, -1, 1]], axis=1)
+    expected = np.stack([[-1, 1, -1, 1], (filled - filled.mean()) / filled.std()], axis=1)
     np.testing.assert_allclose(graph.features.toarray(), expected, rtol=1e-6)
     errors = capsys.readouterr().err
     assert "filled 1 missing number in small" in errors and "standardised" in errors
@@ -136,7 +138,7 @@ def test_a_toml_file_names_the_columns_and_the_decimal_mark(capsys):
             "the column bio is free text",
         ),
         (NODES.replace("4,red", "4,red,1"), EDGES, "line 4: it has 5 values"),
-        (NODES.replace(",0.5,Blue\n", ",0."), EDGES, "line 5: it has 3 of"),
+        (NODES.replace(",0.5,Ｂlue.\n", ",0."), EDGES, "line 5: it has 3 of"),
         (NODES.replace("4,red", '4,"red'), EDGES, "line 4: a quote is not closed"),
         (NODES.replace("NA,a", "NA,A"), EDGES, "line 2: the label 'a' is nearly 'A'"),
         (NODES.replace("kind", "Size"), EDGES, "two columns called Size"),
@@ -145,6 +147,7 @@ def test_a_toml_file_names_the_columns_and_the_decimal_mark(capsys):
         (NODES, "007,7\n07,x\n", "line 2: 07 is not an id in nodes.csv. Ids are text"),
         (NODES, "007,7\nx,\n", "line 2: an edge needs"),
         (NODES, "source,target\n", "has no edges"),
+        (NODES.replace("red", "r\0d"), EDGES, "line 2: it holds a NUL byte"),
         (b"PK\x03\x04rest", EDGES, "save it as CSV"),
         (gzip.compress(NODES.encode())[:-9], EDGES, "cannot be read"),
     ],

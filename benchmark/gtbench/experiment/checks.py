@@ -45,7 +45,8 @@ class Checks:
         model = build(
             self.model, config or self.search.starts[0], data or small_graph(), train, 0, revision=self.revision
         )
-        for model.stage in model.stages:
+        for stage in model.stages:
+            model.stage = stage
             updates = Updates(model)
             for _ in range(steps):
                 updates.run_epoch()
@@ -123,7 +124,8 @@ def logits_of(model: Model, nodes: np.ndarray | None = None) -> Tensor:
 def _unreached_parameters(model: Model) -> list[str]:
     """Those that no stage's optimiser moves."""
     reached: set[str] = set()
-    for model.stage in model.stages:
+    for stage in model.stages:
+        model.stage = stage
         model.zero_grad()
         updates = Updates(model)
         updates.run_epoch()

@@ -21,7 +21,10 @@ from gtbench.experiment.options import Options
 from gtbench.experiment.task import Task, execute
 
 _MEMORY_A_WORKER = 4 * GIGABYTE
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_WORKER_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "LOKY_MAX_MEMORY_LEAK_SIZE": str(2 * GIGABYTE),  # by default, loky takes a large fit for a leak and restarts
+}
 _CONNECT_SECONDS = 10
 
 
@@ -78,9 +81,9 @@ class LocalExecutor:
                 return self._busy[slot]
             self._pools[slot].shutdown(kill_workers=True)
         self._pools[slot] = loky.ProcessPoolExecutor(
-            1, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+            1, initializer=_start_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
         )
-        # Ctrl-C reaches the whole process group. Ignoring it is inherited, so a worker that is still importing is quiet.
+        # Ctrl-C reaches the whole process group. A worker inherits ignoring it, and so stays quiet.
         main_thread = threading.current_thread() is threading.main_thread()
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN) if main_thread else None
         try:

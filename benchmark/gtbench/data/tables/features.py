@@ -1,6 +1,7 @@
 """From columns of text to numeric features."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ _SCALE_RATIO = 100  # between the columns' sizes, beyond which they are standard
 _DECORATION = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$")
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’\u00a0\u202f]\d{{3}})+|[1-9]\d?(?:{re.escape(group)}\d\d)+"
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|[1-9]\d?(?:{re.escape(group)}\d\d)+"
         rf"{re.escape(group)}\d{{3}})(?:{re.escape(mark)}\d*)?|{re.escape(mark)}\d+)(?:[eE][+-]?\d+)?",
         re.ASCII,
     )
@@ -26,9 +27,14 @@ _NUMBER = {
 }
 
 
+def loosely(text: str) -> str:
+    """Without the differences that people do not mean: case, spacing, full-width letters and a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".") or text
+
+
 def parse_number(text: str, decimal: str) -> float | None:
     """With that decimal mark, and any usual grouping, sign, currency or percent sign."""
-    text = text.replace("−", "-").replace("–", "-")
+    text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     sign = -1 if text[:1] == "-" or text[-1:] == "-" or (text[:1], text[-1:]) == ("(", ")") else 1
     bare = _DECORATION.sub("", text[1:-1] if text[:1] == "(" and sign < 0 else text.strip("-") if sign < 0 else text)
     if text.count("-") - len(re.findall("[eE]-", text)) > 1 or not _NUMBER[decimal].fullmatch(bare):
@@ -60,9 +66,9 @@ class _Column:
 def encode_features(
     table: TextTable, cells: dict[str, list[str]], lines: list[int], decimal: str | None
 ) -> sparse.csr_array:
-    """Numbers in the order of their columns, and one column for each value of a text feature."""
+    """The numbers, and one column for each value of a text feature, sorted by name: their order changes nothing."""
     columns = []
-    for name, texts in cells.items():
+    for name, texts in sorted(cells.items(), key=lambda item: item[0].casefold()):
         codes, values = pd.factorize(np.array(texts, dtype=object))
         columns.append(_Column(name, list(values), codes))
     if empty := [column.name for column in columns if not column.present]:
@@ -108,7 +114,7 @@ def _numbers(table: TextTable, column: _Column, lines: list[int], decimal: str |
 
 
 def _text_block(table: TextTable, column: _Column, lines: list[int]) -> np.ndarray:
-    spelled = [" ".join(value.casefold().split()) for value in column.values]
+    spelled = list(map(loosely, column.values))
     if {value.casefold() for value in column.present} <= {*_TRUTH, "0", "1"}:
         return np.array([_TRUTH.get(value, value == "1") for value in spelled], float)[column.codes, None]
     counts = Counter(dict(zip(column.values, np.bincount(column.codes).tolist(), strict=True)))

@@ -11,7 +11,7 @@ from gtbench._messages import GtbenchError, notice
 from gtbench._names import resolve
 from gtbench.data.graph import TEST, TRAIN, UNLABELLED, UNUSED, VALIDATION, GraphData
 from gtbench.data.limits import require_shape
-from gtbench.data.tables.features import MISSING, encode_features
+from gtbench.data.tables.features import MISSING, encode_features, loosely
 from gtbench.data.tables.text import Row, TextTable, read_table
 
 # Each role's names, the surest first: with both `label` and `category`, the second is a feature.
@@ -43,6 +43,8 @@ def read_tables(folder: Path, declared: dict[str, Any]) -> GraphData:
         raise GtbenchError(f'decimal must be "." or ",", not {declared["decimal"]!r}')
     paths = {kind: folder / declared[kind] if kind in declared else _find_file(folder, kind) for kind in _FILES}
     table = read_table(paths["nodes"], lambda cells: None not in _positions(cells, ("id", "label"), names))
+    if not table.rows:
+        raise GtbenchError(f"{table.path} has no nodes")
     if table.header is None:
         raise GtbenchError(
             f"{table.path} has no header with the columns {names.get('id', 'id')} and {names.get('label', 'label')}. "
@@ -86,7 +88,7 @@ def _positions(header: list[str], roles: tuple[str, ...], names: dict[str, Any])
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith(("#", "%", "//"))
+    return cells[0].startswith(("#", "%", "//", "```"))
 
 
 def _node_rows(table: TextTable, id_at: int) -> list[Row]:
@@ -118,7 +120,7 @@ def _node_rows(table: TextTable, id_at: int) -> list[Row]:
             )
         rows.append((line, cells))
     if not rows:
-        raise GtbenchError(f"{table.path} has a header and no nodes")
+        raise GtbenchError(f"{table.path} has comments and no nodes")
     return sorted(rows, key=lambda row: row[1][id_at])
 
 
@@ -126,7 +128,7 @@ def _labels(table: TextTable, texts: tuple[str, ...], lines: list[int]) -> tuple
     names = sorted(set(texts) - {""})
     spellings: dict[str, str] = {}
     for name in sorted(names, key=Counter(texts).__getitem__, reverse=True):
-        key = re.sub(r"^(\d+)\.0+$", r"\1", " ".join(name.casefold().split()))
+        key = re.sub(r"^(\d+)\.0+$", r"\1", loosely(name))
         if spellings.setdefault(key, name) != name:
             raise table.error(
                 lines[texts.index(name)], f"the label '{name}' is nearly '{spellings[key]}'; spell one class in one way"
@@ -134,6 +136,8 @@ def _labels(table: TextTable, texts: tuple[str, ...], lines: list[int]) -> tuple
     for name in names:
         if name.casefold() in {*MISSING, "unknown", "-1"}:
             notice(f"{table.path}: '{name}' is read as a class. For an unlabelled node, leave the label blank")
+    if lonely := [name for name, count in Counter(texts).items() if name and count == 1]:
+        notice(f"{table.path}: the class {lonely[0]!r} has only one node. Is it misspelt?")
     if len(names) > max(20, sum(map(bool, texts)) // 2):
         raise GtbenchError(f"{table.path}: the labels have {len(names):,} different values, too many to be classes")
     numbers = {name: number for number, name in enumerate(names)}

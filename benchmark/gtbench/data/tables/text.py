@@ -74,7 +74,7 @@ def _decode(path: Path) -> str:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise GtbenchError(f"{path} is a workbook or an archive, not text; save it as CSV")
     encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
-    if encoding is None and b"\0" in content[:100]:  # UTF-16 without its mark
+    if encoding is None and 5 * content[:100].count(0) > len(content[:100]):  # UTF-16 without its mark
         encoding = "utf-16-le" if content[1:100:2].count(0) >= content[:100:2].count(0) else "utf-16-be"
     try:
         text = content.decode(encoding or "utf-8-sig")
@@ -84,7 +84,8 @@ def _decode(path: Path) -> str:
         notice(f"{path} is not UTF-8, so it is read as Windows-1252. If names look wrong, save it as UTF-8")
         text = "\n".join(map(_legacy_line, content.removeprefix(codecs.BOM_UTF8).splitlines()))
     if "\0" in text:
-        raise GtbenchError(f"{path} is not text")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise GtbenchError(f"{path}, line {line}: it holds a NUL byte, so it is damaged or is not text")
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "").replace("\u200b", "").rstrip("\x1a")
     return unicodedata.normalize("NFC", text)  # macOS and Windows spell é differently
 

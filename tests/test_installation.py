@@ -1,0 +1,40 @@
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from helpers import ROOT
+
+
+def python(*arguments, **settings):
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **settings)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_wheel_has_one_package_and_works_in_an_empty_folder(tmp_path):
+    python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / "dist", cwd=ROOT)
+    (wheel,) = Path("dist").glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall("site")
+    assert [path.name for path in Path("site").iterdir() if path.suffix != ".dist-info"] == ["gtbench"]
+    shipped = {path.relative_to(ROOT) for path in ROOT.glob("results/**/*.json*")}
+    assert all(Path("site/gtbench/builtin", path).exists() for path in shipped)
+    before = sorted(Path("site").rglob("*"))
+    shutil.rmtree("dist")
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site"), "PYTHONDONTWRITEBYTECODE": "1"}
+    assert str(tmp_path) in python("-c", "import gtbench; print(gtbench.__file__)", env=environment)
+    python("-m", "gtbench", "new", "mine", env=environment)
+    line = "--profile quick --models mine swapgt --splits sparse --studies none --trials 0 --jobs 1"
+    python("-m", "gtbench", *line.split(), env=environment)
+    assert "SwapGT" in Path("gtbench-output/reports/quick-trials0/tables/sparse.tex").read_text()
+    assert sorted(Path("site").rglob("*")) == before
+
+
+def test_another_datasets_package_still_imports_from_the_checkout(tmp_path):
+    Path("datasets").mkdir()
+    Path("datasets/__init__.py").write_text("owner = 'someone else'")
+    code = "import gtbench, datasets; print(datasets.owner)"
+    assert python("-c", code, cwd=ROOT, env={**os.environ, "PYTHONPATH": str(tmp_path)}) == "someone else\n"

@@ -1,0 +1,135 @@
+"""A user's own model."""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from gtbench import Config, GtbenchError, Model
+from gtbench.contract.registry import Registry
+from gtbench.experiment import options
+from gtbench.experiment.options import Options
+from gtbench.nn import FeatureLinear
+from gtbench.report.results import load_results
+from helpers import PLUGIN, stored_records, train_cells, write_graph, write_plugin
+
+
+def test_a_new_model_passes_the_checks_and_is_never_overwritten(command):
+    assert command("new my-net")[0] == 0
+    status, output, _ = command("check my_net")
+    assert status == 0 and output.count("ok ") == 5
+    Path("models/my-net.py").write_text("edited")
+    assert command("new my_net")[0] == 2 and Path("models/my-net.py").read_text() == "edited"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "advice"),
+    [
+        ("self.graph.x[nodes]", "self.graph.x", "shapes: "),
+        ("self.graph.x[nodes]", "self.graph.x[nodes.sort().values]", "depend on its batch"),
+        ("self.training", "True", "switch dropout"),
+        (
+            "self.graph.x[nodes]",
+            "self.graph.x[nodes] * (1 + self.training * os.urandom(9)[0] + self.training * time.time() % 1)",
+            "one seed differ",
+        ),
+        (
+            "        self.first =",
+            "        self.spare = torch.nn.Linear(1, 1)\n        self.first =",
+            "no gradient reaches spare",
+        ),
+        ("self.graph.x[nodes]", "self.graph.x[nodes] * (int(self.graph._hash, 16) % 97)", "validation and test labels"),
+        ("Settings(hidden=16)", "Settings(hidden=12)", "starting point 3 has hidden = 12"),
+        (", Settings(hidden=16)", "", "3 different configurations"),
+        (
+            "BEHAVIOUR",
+            "1 / (0.8 - self.config.dropout)",
+            "line 23: ZeroDivisionError: float division by zero (with dropout = 0.8",
+        ),
+    ],
+)
+def test_check_says_what_to_mend(old, new, advice, command):
+    Path("mine.py").write_text(PLUGIN.replace(old, new).replace("NAME", "'mine'").replace("BEHAVIOUR", "pass"))
+    status, output, _ = command("check mine --plugin mine.py")
+    assert status == 1 and advice in output
+
+
+def test_beside_shipped_results_only_the_new_model_trains(command, workers, monkeypatch):
+    graph = write_graph()
+    train_cells(profile="cpu", models=["sgc", "mlp"], results="shipped")
+    shipped = {path: path.read_bytes() for path in Path("shipped").rglob("*.*")}
+    monkeypatch.setattr(options, "shipped", lambda folder: Path("shipped"))
+    write_plugin("models/mine.py")
+    workers.clear()
+    status, output, _ = command(f"--models mine sgc --datasets {graph} --studies drop")
+    assert status == 0 and {task.entry.name for task in workers} == {"mine"} and "Dense split, mine:" in output
+    for name in ("tables/dense", "tables/cost", "tables/hyperparameters", "figures/ranks_dense", "figures/cost_dense"):
+        assert set(pd.read_csv(f"reports/{name}.csv")["model"]) == {"sgc", "mlp", "mine"}
+    assert pd.read_csv("reports/tables/dense.csv")["p_against_best"].count() == 2
+    assert pd.read_csv("reports/figures/drop_dense.csv")["baseline"].tolist() == [False, True, False]
+    assert {record["conditions"]["model"] for record in stored_records("results")} == {"mine"}
+    assert {path: path.read_bytes() for path in Path("shipped").rglob("*.*")} == shipped
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("import gtbench\n\nimport no_such_module", "line 3: ModuleNotFoundError"),
+        ("import gtbench\ndef (", "line 2: SyntaxError"),
+    ],
+)
+def test_a_broken_plugin_is_named_and_the_others_run(text, place, command, workers):
+    Path("broken.py").write_text(text)
+    status, _, errors = command("--profile quick --plugin broken.py --models broken sgc --splits dense --trials 0")
+    assert status == 2 and f"broken.py, {place}" in errors and [task.entry.name for task in workers] == ["sgc"] * 2
+
+
+def test_an_edit_to_the_model_or_its_imports_never_meets_old_results(workers):
+    path = write_plugin("own/mine.py", behaviour="from utils import scale; assert scale")
+    Path("own/models.py").write_text("scale = 1")
+    Path("own/utils.py").write_text("from models import scale")
+    settings = {"models": ["mine"], "plugins": [path], "trials": 0, "runs": 1}
+    assert [train_cells(**settings)[0].status for _ in range(2)] == ["complete"] * 2 and len(workers) == 1
+    Path("own/models.py").write_text("scale = 0")
+    assert train_cells(**settings)[0].status == "failed"
+    path.write_text(path.read_text().replace("assert scale", "pass"))
+    train_cells(**settings | {"models": ["sgc"]})
+    chosen = Options(results="store")
+    assert list(load_results(chosen.open_store(), chosen).models) == ["sgc"]
+    assert train_cells(**settings)[0].status == "complete" and not {"utils", "models"} & set(sys.modules)
+
+
+def test_two_plugins_keep_their_own_neighbours(workers):
+    for name in ("one", "two"):
+        write_plugin(f"{name}/net.py", name, "import utils; assert utils.owner == self.name")
+        Path(name, "utils.py").write_text(f"owner = '{name}'")
+    cells = train_cells(models=["one", "two"], plugins=["one/net.py", "two/net.py"], trials=0)
+    assert [progress.status for progress in cells] == ["complete"] * 2
+
+
+def test_other_scripts_in_models_are_not_run_and_names_cannot_clash():
+    write_plugin("models/mine.py")
+    Path("models/train.py").write_text("open('ran', 'w')")
+    assert "mine" in Registry.discover().entries and not Path("ran").exists()
+    with pytest.raises(GtbenchError, match="'Swap-GT' is taken by 'swapgt'"):
+        Registry.discover([write_plugin("other.py", "Swap-GT")])
+
+
+class Linear(Model):
+    name = "linear"
+    starts = (Config(),)
+
+    def __init__(self, graph, config):
+        super().__init__(graph, config)
+        self.layer = FeatureLinear(graph, graph.num_classes)
+
+    def forward(self, nodes):
+        return self.layer(nodes)
+
+
+def test_a_class_is_resumed_only_if_it_has_a_source_file(workers):
+    unsaved = type("Unsaved", (Linear,), {"name": "unsaved", "__module__": "nowhere"})
+    for _ in range(2):
+        train_cells(models=[Linear, unsaved], trials=0, runs=1)
+    assert [task.entry.name for task in workers] == ["linear", "unsaved", "unsaved"]
