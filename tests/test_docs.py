@@ -1,0 +1,47 @@
+"""The manual's examples, run as they stand."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from helpers import ROOT
+from test_datasets import mirrored
+
+from gtbench.cli.arguments import COMMANDS
+
+
+@pytest.mark.parametrize(("page", "ending"), [("add-a-model.md", "mine &"), ("your-own-graph.md", "SwapGT")])
+def test_the_guides_end_in_a_latex_table(page, ending, command, workers):
+    shown = []
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    for saved_as, language, code in re.findall(r"(?:as `(\S+)`:\n\n)?```(sh|python)\n(.*?)```", text, re.DOTALL):
+        if saved_as:
+            Path(saved_as).write_text(code, encoding="utf-8")
+        elif language == "python":
+            exec(code, {})
+        else:
+            for program, _, arguments in (line.partition(" ") for line in code.splitlines()):
+                if "citeseer" in arguments:
+                    mirrored("citeseer")
+                if program == "cat":
+                    shown.append(Path(arguments).read_text(encoding="utf-8"))
+                else:
+                    status, _, errors = command(arguments)
+                    assert (program, status) == ("gtbench", 0), errors
+    tables = [content for content in shown if r"\toprule" in content]
+    assert tables and all(ending in re.sub(r"\\textsuperscript\{\w+\}", "", table) for table in tables)
+
+
+def test_the_models_page_is_current():
+    page = runpy.run_path(str(ROOT / "docs" / "generate_models.py"))["page"]()
+    assert (ROOT / "docs" / "models.md").read_text(encoding="utf-8") == page, "run: make docs"
+
+
+def test_every_command_and_flag_is_documented_and_every_link_leads_somewhere():
+    pages = {path: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+    words = set(re.findall(r"[-\w]+", "".join(pages.values())))
+    assert {word for name, (_, flags) in COMMANDS.items() for word in (name, *flags)} <= words
+    for path, text in pages.items():
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+            assert (path.parent / target).exists(), (path.name, target)
