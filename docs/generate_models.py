@@ -27,10 +27,14 @@ def _section(entry: Entry) -> str:
     file = getattr(entry.source, "entry", "").removesuffix("__init__.py")
     lines = [f"## {model.display}", "", f"`{entry.name}`, {model.family}, in [models/{file}](../models/{file}).", ""]
     lines += [model.citation, ""]
-    lines += ["Departures from the original:", "", *(f"- {text}" for text in model.departures), ""] * bool(model.departures)
+    lines += ["Departures from the original:", "", *(f"- {text}" for text in model.departures), ""] * bool(
+        model.departures
+    )
     lines += ["| Field | Search | Start 1 | Start 2 | Start 3 |", "|---|---|---|---|---|"]
     for name, declared in settings_of(type(model.starts[0])).items():
-        lines.append(f"| `{name}` | {_range(declared)} | {' | '.join(str(getattr(start, name)) for start in model.starts)} |")
+        lines.append(
+            f"| `{name}` | {_range(declared)} | {' | '.join(str(getattr(start, name)) for start in model.starts)} |"
+        )
     return "\n".join(lines) + "\n"
 
 

@@ -5,10 +5,10 @@ import runpy
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
-from test_datasets import mirrored
 
 from gtbench.cli.arguments import COMMANDS
+from helpers import ROOT
+from test_datasets import mirrored
 
 
 @pytest.mark.parametrize(("page", "ending"), [("add-a-model.md", "mine &"), ("your-own-graph.md", "SwapGT")])

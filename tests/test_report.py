@@ -102,7 +102,7 @@ def test_study_effects_are_paired_with_the_authors_setting():
     (study,) = study_results(results)
     assert study.effect("acm", "no CAL, p = 0.5").mean == pytest.approx(-3.2)
     (sentence,) = findings(results, [], [study])["Studies"]
-    assert "'no CAL, p = 0.5' is worse, −3.20 [−3.40, −3.00]; 'CAL, p = 0' is undecided" in sentence
+    assert "‘no CAL, p = 0.5’ is worse, −3.20 [−3.40, −3.00]; ‘CAL, p = 0’ is undecided" in sentence
 
 
 def test_the_full_grid_is_rebuilt_without_torch_or_data_to_the_same_bytes():

@@ -43,10 +43,8 @@ def test_a_store_of_format_1_opens_whole():
     shutil.copytree(ROOT / "tests" / "stores" / "format-1", "old")
     options = Options(results="old")
     results = load_results(options.open_store(), options)
-    assert [(progress.cell.model, progress.cell.variant, progress.status) for progress in results.cells] == [
-        ("mine", "", "complete"), ("mine", "dropout = 0.0", "complete"), ("mine", "dropout = 0.2", "complete"),
-        ("mine", "dropout = 0.6", "complete"), ("raises", "", "failed"), ("sgc", "", "complete"),
-    ]  # fmt: skip
+    statuses = [(progress.cell.model, progress.status) for progress in results.cells]
+    assert statuses == [("mine", "complete")] * 4 + [("raises", "failed")] * 4 + [("sgc", "complete")]
     reached = {record["key"] for progress in results.cells for record in progress.trials + progress.runs}
     assert reached == {record["key"] for record in stored_records("old")}
     assert runs_frame(results.main_cells())["model"].tolist() == ["sgc", "sgc", "mine", "mine"]

@@ -97,9 +97,9 @@ def test_the_token_models_schedule_and_initialisation():
     model = build(builtin_models()["nagphormer"], config, DATA, np.arange(9), 0)
     rates = [config.lr * model.schedule(update) for update in (1, 200, 400, 700, 1000, 5000)]
     assert rates == pytest.approx([2.5e-6, 5e-4, 1e-3, 5.5e-4, 1e-4, 1e-4])
-    for model, deviation in ((model, 0.02), (make("nagphormer", hidden=128), 0.04)):
-        assert model.encoder.blocks[0].attention.value.weight.std().item() == pytest.approx(deviation, rel=0.03)
-        assert model.tokens.linear.weight.std().item() == pytest.approx(0.02, rel=0.05)
+    for built, deviation in ((model, 0.02), (make("nagphormer", hidden=128), 0.04)):
+        assert built.encoder.blocks[0].attention.value.weight.std().item() == pytest.approx(deviation, rel=0.03)
+        assert built.tokens.linear.weight.std().item() == pytest.approx(0.02, rel=0.05)
 
 
 def test_sgformer_attention_is_the_dense_form_and_pygs_kernel():

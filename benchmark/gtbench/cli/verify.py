@@ -42,9 +42,7 @@ def main(arguments: Namespace) -> int:
     header = ["Model", "Dataset", "Split", "Run", "Recorded", "Retrained", "Difference", "Epochs", ""]
     print(tabulate(rows, header, disable_numparse=True))
     if differing := sum(row[-1] != "same" for row in rows):
-        print(
-            f"{differing} of {len(rows)} differ. Numbers repeat exactly only on the same processor and library versions."
-        )
+        print(f"{differing} of {len(rows)} differ. Exact repeats need the same processor and library versions.")
     return FAILED if differing else 0
 
 

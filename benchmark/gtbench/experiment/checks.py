@@ -73,7 +73,7 @@ class Checks:
     def determinism(self) -> None:
         if not torch.equal(logits_of(self.trained()), logits_of(self.trained())):
             raise GtbenchError(
-                "two fits with one seed differ: draw random numbers from torch's, NumPy's or Python's global generator, "
+                "two fits with one seed differ: draw from torch's, NumPy's or Python's global random generator, "
                 "and keep no state between fits"
             )
 

@@ -22,14 +22,14 @@ def timed_config(model: type[Model], dataset: str, split: str, profile: Profile)
 
 
 def seconds_an_epoch(model_class: type[Model], config: Config, data: GraphData, kind: str, revision: str = "") -> float:
-    """The median over several epochs."""
+    """The median over several epochs, in processor time, which other work on the machine disturbs least."""
     release_freed_memory()
     split = evaluation_split(data, kind, 0)
     model = build(model_class, config, data, split.train, seed=0, revision=revision)
     updates, times = Updates(model), list[float]()
     while len(times) < 2 or (len(times) <= _EPOCHS and sum(times[1:]) < _SECONDS):
-        started = time.perf_counter()
+        started = time.process_time()
         updates.run_epoch()
         predict(model, split.validation)
-        times.append(time.perf_counter() - started)
+        times.append(time.process_time() - started)
     return statistics.median(times[1:])

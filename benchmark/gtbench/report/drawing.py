@@ -38,7 +38,7 @@ _STYLE = {
     "xtick.major.width": 0.6,
     "xtick.labelsize": 6.5,
     "legend.frameon": False,
-    "pdf.fonttype": 42,
+    "pdf.fonttype": 42,  # venues refuse the default Type 3
     "savefig.dpi": 220,
     "text.parse_math": False,  # a name with dollar signs is not a formula
 }
@@ -57,7 +57,7 @@ class Picture:
     def of(cls, name: str, caption: str, frame: pd.DataFrame, figure: Figure) -> "Picture":
         pdf, png = io.BytesIO(), io.BytesIO()
         figure.savefig(png, format="png", metadata={"Software": None})
-        figure.set_layout_engine("none")  # laying out is the slow part, and once is enough
+        figure.set_layout_engine(None)  # laying out is the slow part, and once is enough
         figure.savefig(pdf, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
         return cls(name, caption, frame, pdf.getvalue(), png.getvalue(), figure.get_figwidth())
 

@@ -66,7 +66,7 @@ def margin_figure(results: Results, split: str) -> Picture | None:
                 }
             )
         label_rows(axes, [line[2] for line in lines])
-        axes.set_title(shortened(row.display, 44), loc="right", fontweight="bold")
+        axes.set_title(shortened(row.display, 44), loc="right")
     figure.supxlabel(f"Margin in test {results.metric}, {split} split (points)")
     caption = f"The margin over the rival that is best on validation, {split} split. {INTERVAL_KEY}"
     return Picture.of(f"margin_{split}", caption, pd.DataFrame(records), figure)
@@ -147,7 +147,7 @@ def cost_figure(results: Results, split: str) -> Picture | None:
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3, handletextpad=0, columnspacing=1)
     figure.draw_without_rendering()
-    figure.set_layout_engine("none")
+    figure.set_layout_engine(None)
     for axes, means in zip(figure.axes, panels.values(), strict=True):
         labels = [shortened(results.models[model]["display"], 18) for model in means["model"]]
         _label_points(axes, labels, means[["seconds", "score"]].clip(lower=0.01).to_numpy())
@@ -183,7 +183,7 @@ def _label_points(axes: Axes, labels: list[str], points: np.ndarray) -> None:
 def versus_figure(results: Results, versus: Versus) -> Picture:
     columns = [dataset for dataset in results.columns(versus.split) if dataset in versus.correlations]
     grid = np.array([[versus.difference(row, dataset) for dataset in columns] for row in versus.rows], dtype=float)
-    figure = new_figure(1.0 + 0.17 * len(versus.rows))
+    figure = new_figure(1.0 + 0.19 * len(versus.rows))
     axes = figure.subplots()
     limit = 3 * AUDIT_POINTS
     axes.pcolormesh(
@@ -208,8 +208,8 @@ def versus_figure(results: Results, versus: Versus) -> Picture:
     seaborn.despine(ax=axes, left=True, bottom=True)
     figure.suptitle(f"Ours less the paper's, {versus.split} split (points)")
     caption = (
-        f"Our test accuracy less the paper's, {versus.split} split. Blue is above the paper and red below; bold is more "
-        f"than {AUDIT_POINTS} points off. A blank cell is unfinished."
+        f"Our test accuracy less the paper's, {versus.split} split. Blue is above the paper and red below; bold is "
+        f"more than {AUDIT_POINTS} points off. A blank cell is unfinished."
     )
     records = [
         (row.model, row.study, dataset, *pair, pair[0] - pair[1]) for (row, dataset), pair in versus.pairs.items()

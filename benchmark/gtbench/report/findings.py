@@ -47,9 +47,7 @@ def _coverage(results: Results) -> list[str]:
     if set(counts) <= {"complete"}:
         return []
     rest = ", ".join(f"{counts[status]} {status}" for status in ("partial", "failed", "not run") if counts[status])
-    return [
-        f"Of {plural(len(results.cells), 'cell')}, {counts['complete']} complete ({rest}). Only those enter the findings."
-    ]
+    return [f"Of {plural(len(results.cells), 'cell')}, {counts['complete']} complete ({rest}). The findings use those."]
 
 
 def _margin(results: Results, row: Row, split: str) -> str | None:
@@ -81,7 +79,8 @@ def _ranks(results: Results, split: str) -> str | None:
     ordered = sorted(ranked.mean_ranks.items(), key=lambda item: item[1])
     named = [item for place, item in enumerate(ordered) if place < 3 or item[0] in contenders(results, split)]
     listing = ", ".join(f"{row.display} {rank:.1f}" for row, rank in named)
-    return f"{split.title()} split, mean rank among {len(ordered)} models over {plural(len(ranked.columns), 'graph')}: {listing}."
+    graphs = plural(len(ranked.columns), "graph")
+    return f"{split.title()} split, mean rank among {len(ordered)} models over {graphs}: {listing}."
 
 
 def _against_paper(versus: Versus) -> str:
@@ -113,6 +112,6 @@ def _study(study: StudyResult) -> str | None:
         if found:
             estimate = statistics.pooled(found)
             fewer = f" on {plural(len(found), 'graph')}" * (len(found) < graphs)
-            parts.append(f"'{variant}' is {_EFFECTS[estimate.sign]}{fewer}, {estimate}")
-    baselines = " or ".join(dict.fromkeys(f"'{study.baseline(dataset).cell.variant}'" for dataset in study.cells))
+            parts.append(f"‘{variant}’ is {_EFFECTS[estimate.sign]}{fewer}, {estimate}")
+    baselines = " or ".join(dict.fromkeys(f"‘{study.baseline(dataset).cell.variant}’" for dataset in study.cells))
     return f"{study.title}, {study.split} split, {plural(graphs, 'graph')}. Against {baselines}: {'; '.join(parts)}."

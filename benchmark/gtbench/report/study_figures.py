@@ -32,7 +32,7 @@ def study_figure(results: Results, study: StudyResult) -> Picture | None:
         records += _draw_dataset(axes, results, study, dataset)
     if len(study.cells) > 1:
         axes = panels[count - 1]
-        axes.set_title("Pooled", fontweight="bold")
+        axes.set_title("Pooled")
         for position, variant in enumerate(variants):
             if study.is_baseline(variant):
                 _mark_baseline(axes, position)

@@ -136,11 +136,10 @@ def _text_block(table: TextTable, column: _Column, lines: list[int]) -> np.ndarr
 
 def _fill_and_scale(table: TextTable, blocks: dict[str, np.ndarray]) -> None:
     if gaps := {name: int(np.isnan(block).sum()) for name, block in blocks.items() if np.isnan(block).any()}:
+        count = plural(sum(gaps.values()), "missing number")
         for name in gaps:
             np.nan_to_num(blocks[name], copy=False, nan=np.nanmedian(blocks[name]))
-        notice(
-            f"{table.path}: filled {plural(sum(gaps.values()), 'missing number')} in {_named(list(gaps))} with the median"
-        )
+        notice(f"{table.path}: filled {count} in {_named(list(gaps))} with the median")
     # A size is that of the values that are not zero, so that rare words do not count as another scale.
     sizes = [np.median(np.abs(block[block != 0])) for block in blocks.values() if block.any()]
     if sizes and max(sizes) > _SCALE_RATIO * min(*sizes, 1):

@@ -20,7 +20,8 @@ _SYNONYMS = {
     "label": "label labels classlabel nodelabel class target y category",
     "split": "split fold partition subset set",
     "source": "source src from sourceid srcid fromid fromnodeid sourcenode fromnode node1 id1 nodeid1 start head u",
-    "target": "target dst to dest destination tgt targetid dstid toid tonodeid targetnode tonode node2 id2 nodeid2 end tail v",
+    "target": "target dst to dest destination tgt targetid dstid toid tonodeid targetnode tonode "
+    "node2 id2 nodeid2 end tail v",
 }
 _PARTS = {
     "": UNUSED,
