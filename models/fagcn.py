@@ -36,7 +36,7 @@ class FAGCN(Model):
     starts = (
         FAGCNConfig(features="row", weight_decay=1e-3),
         FAGCNConfig(features="raw", weight_decay=1e-3),
-        FAGCNConfig(hidden=64, layers=1, epsilon=1.0, dropout=0.5),
+        FAGCNConfig(hidden=64, layers=2, epsilon=0.7, weight_decay=5e-3),
     )
     _revision = 1
 

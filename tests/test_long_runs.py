@@ -88,9 +88,8 @@ def test_bad_models_are_recorded_as_failed_and_the_others_finish(command):
     }
     for name, behaviour in behaviours.items():
         write_plugin(f"models/{name}.py", name, behaviour)
-    status, output, errors = command(
-        f"--profile quick --models {' '.join(behaviours)} sgc --splits dense --trials 0 --runs 1 --results store --jobs 2"
-    )
+    flags = "--profile quick --splits dense --trials 0 --runs 1 --results store --jobs 2"
+    status, output, errors = command(f"{flags} --models {' '.join(behaviours)} sgc")
     found = {record["conditions"]["model"]: record.get("error", "") for record in stored_records("store")}
     assert status == 1 and "3 cells failed" in errors and output.count("failed 1/1") == 3
     assert found["raises"] == "raises.py, line 23: ValueError: no good" and "diverged" in found["nan"]
