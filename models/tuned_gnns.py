@@ -7,7 +7,6 @@ GraphSAGE   PZW₁ + bias + ZW₂,   P = D̃⁻¹Ã
 GAT         Σ_{j∈N(i)∪{i}} softmax_j(LeakyReLU_0.2(u·Y_i + v·Y_j)) Y_j,   Y = ZW
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -71,12 +70,12 @@ class TunedGNN(Model):
         "NeurIPS 2024, arXiv 2406.08993."
     )
     departures = ("The settings are searched again on the benchmark's validation sets, and training stops early.",)
-    convolution: ClassVar[Callable[[Graph, int | None, int], nn.Module]]
+    convolution: ClassVar[type[nn.Module]]
 
     def __init__(self, graph: Graph, config: TunedConfig) -> None:
         super().__init__(graph, config)
         hidden, inputs = config.hidden, [None] + [config.hidden] * (config.layers - 1)
-        self.convolutions = nn.ModuleList(type(self).convolution(graph, size, hidden) for size in inputs)
+        self.convolutions = nn.ModuleList(self.convolution(graph, size, hidden) for size in inputs)
         self.residuals = nn.ModuleList(Projection(graph, size, hidden, bias=True) for size in inputs if config.residual)
         self.norms = nn.ModuleList(NORMS[config.norm](hidden) for _ in inputs)
         self.dropout = Dropout(config.dropout)

@@ -9,10 +9,13 @@ logits     MLP(α Z^A + (1 − α) Z^T)
 loss       CE + λ (CAL^A + CAL^T),   CAL = 1 − mean_j cos(Z_j, mean(Z_0..Z_s))
 """
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 
-from gtbench import Config, Graph
+from gtbench import Config, Graph, Study
 from gtbench.contract.tokenized import RESCALED
 from gtbench.nn import FeatureLinear, adjacency
 from gtbench.nn.attention import EncoderBlock, distinct_values
@@ -33,19 +36,19 @@ class SwapGT(SwapNetwork):
         "Chen, Li, Li, Hopcroft and He. Rethinking Tokenized Graph Transformers for Node Classification. "
         "NeurIPS 2025, arXiv 2502.08101."
     )
-    departures: tuple[str, ...] = (
+    departures: ClassVar[Sequence[str]] = (
         "It follows the paper's equations. Where they are silent it takes the authors' code: a node is left out of its "
         "own set, topology tokens hold propagated features, a sequence's output is its first token, and the views "
         "share one pre-norm encoder.",
         "`p_top` gives the top third of the tokens their own probability, which the paper leaves as future work.",
         RESCALED,
     )
-    starts = STARTS
-    studies = STUDIES
+    starts: ClassVar[Sequence[Config]] = STARTS
+    studies: ClassVar[Sequence[Study]] = STUDIES
     _revision = 1
     _plain = PlainSwapGT
 
-    blocks: list[EncoderBlock]
+    blocks: Sequence[EncoderBlock]
 
     def __init__(self, graph: Graph, config: SwapGTConfig) -> None:
         super().__init__(graph, config, EncoderBlock)

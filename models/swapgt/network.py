@@ -1,6 +1,6 @@
 """SwapGT around its encoder: the readout, the fusion and the loss, which the fast and the plain form share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ class SwapNetwork(TokenTransformer):
         hidden = config.hidden
         self.tokens = token_table(graph, config)
         arguments = (hidden, config.heads, config.feed_forward, config.dropout, config.attention_dropout)
-        self.blocks = [block(*arguments) for _ in range(config.layers)]
+        self.blocks: Sequence[nn.Module] = [block(*arguments) for _ in range(config.layers)]
         self.encoder = nn.ModuleList(self.blocks)
         self.norm = nn.LayerNorm(hidden)
         self.head = nn.Sequential(nn.Linear(2 * hidden, hidden), nn.ReLU(), nn.Linear(hidden, graph.num_classes))

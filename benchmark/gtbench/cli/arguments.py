@@ -28,6 +28,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "--reports": {"type": Path, "metavar": "DIR", "help": "where the reports go"},
     "--retry-failed": {"action": "store_true", "help": "train failed trials and runs again, with the same seeds"},
     "--dry-run": {"action": "store_true", "help": "print what is missing and a time estimate, and train nothing"},
+    "--fast-only": {"action": "store_true", "help": "skip the plain forms, and take every model by default"},
     "--run": {"type": int, "default": 0, "metavar": "N", "help": "which run of each cell (default: 0)"},
     "--model": {"required": True, "metavar": "NAME", "help": "the model that labels"},
     "--dataset": {"required": True, "metavar": "NAME_OR_PATH", "help": "a graph with unlabelled nodes"},
@@ -55,7 +56,7 @@ COMMANDS = {
     ),
     "speed": (
         "time the fast paths against the plain ones",
-        ["--models", "--datasets", "--splits", "--profile", "--set", "--reports"],
+        ["--models", "--datasets", "--splits", "--profile", "--set", "--fast-only", "--reports"],
     ),
 }
 

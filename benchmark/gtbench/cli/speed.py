@@ -23,7 +23,9 @@ def main(arguments: Namespace) -> int:
     options = Options.from_arguments(arguments)
     selection = select(options)
     require_known_fields(options, selection)
-    entries = [entry for entry in selection.models.values() if options.models or entry.model._plain]
+    entries = [
+        entry for entry in selection.models.values() if options.models or arguments.fast_only or entry.model._plain
+    ]
     prepare_process()
     print(f"Seconds an epoch, training and validation, on one thread of: {describe_machine()}")
     print(f"{'model':16} {'dataset':12} {'split':6} {'plain':>9} {'fast':>9} {'ratio':>7}")
@@ -40,7 +42,8 @@ def main(arguments: Namespace) -> int:
             with entry.active() as model:
                 config = timed_config(model, name, split, options.loaded_profile)._with(fixed_fields(options, model))
                 fast = seconds_an_epoch(model, config, data, split, entry.revision)
-                plain = seconds_an_epoch(model._plain, config, data, split) if model._plain else None
+                form = None if arguments.fast_only else model._plain
+                plain = seconds_an_epoch(form, config, data, split) if form else None
             rows.append((entry.name, name, split, plain, fast, plain and plain / fast))
             beside = (f"{plain:.3f}", f"{plain / fast:.1f}×") if plain else ("none", "")
             print(f"{entry.name:16} {name:12} {split:6} {beside[0]:>9} {fast:9.3f} {beside[1]:>7}", flush=True)

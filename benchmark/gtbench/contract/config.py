@@ -3,7 +3,7 @@
 import math
 import numbers
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache
@@ -107,14 +107,11 @@ def require_whole_heads(hidden: int, heads: int) -> None:
         raise GtbenchError(f"hidden ({hidden}) must be a multiple of heads ({heads})")
 
 
-@cache
 def settings_of(config: type[Config]) -> dict[str, Setting]:
     return {entry.name: entry.metadata.get("setting", Setting()) for entry in fields(config)}
 
 
-@cache
-def _types_of(config: type[Config]) -> dict[str, Any]:
-    return typing.get_type_hints(config)
+_types_of: Callable[[type], dict[str, Any]] = cache(typing.get_type_hints)
 
 
 def typed_value(config: type[Config], name: str, value: Any) -> Any:

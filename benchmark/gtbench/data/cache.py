@@ -35,6 +35,6 @@ def cached(kind: str, settings: Any, compute: Callable[[], Arrays]) -> Arrays:
             except (zipfile.BadZipFile, ValueError, EOFError, OSError, NotImplementedError):
                 notice(f"rebuilding the damaged cache entry {path}")
         arrays = compute()
-        with replacing(path) as partial, partial.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
+        with replacing(path) as partial, partial.open("wb") as target:
+            np.savez(target, allow_pickle=False, **arrays)
         return arrays

@@ -13,7 +13,7 @@ from gtbench.experiment.search import clamped
 from gtbench.experiment.trainer import Updates, build, predict
 
 # After the first epoch, which builds caches, epochs are timed until either of these is reached.
-_EPOCHS, _SECONDS = 15, 3.0
+_EPOCHS, _SECONDS = 9, 1.0
 
 
 def timed_config(model: type[Model], dataset: str, split: str, profile: Profile) -> Config:

@@ -69,7 +69,8 @@ class FeatureLinear(nn.Module):
         require_memory(4 * width * (5 * inputs + 2 * graph.num_nodes), f"a first layer of width {width:,}")
         bound = 1 / math.sqrt(inputs)
         self.weight = nn.Parameter(torch.empty(inputs, width).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(width).uniform_(-bound, bound)) if bias else None
+        self.bias: Tensor  # None without one, as in torch
+        self.register_parameter("bias", nn.Parameter(torch.empty(width).uniform_(-bound, bound)) if bias else None)
 
     def product(self, nodes: Tensor | None = None) -> Tensor:
         """Without the bias, which must come after any propagation: the rows of Â do not sum to 1."""

@@ -14,7 +14,7 @@ from gtbench.nn.operators import adjacency
 from gtbench.nn.shared_step import SharedStep
 from gtbench.nn.sparse import SparseMatrix
 
-STORED_BYTES = 2**29
+STORED_BYTES = 1.5 * 2**30
 _COLUMNS_AT_ONCE = 128
 # Gathering a stored row costs as much as multiplying it by this many columns.
 _GATHER_COST = 80

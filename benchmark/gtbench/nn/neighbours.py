@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
@@ -78,4 +77,4 @@ def _similarity_blocks(graph: Graph, cosine: bool, hops: int, restart: float) ->
         norms = smoothed.norm(dim=1) if cosine else None
         blocks = (smoothed[start : start + BLOCK] @ smoothed.T for start in starts)
     for start, scores in zip(starts, blocks, strict=True):
-        yield start, scores if norms is None else scores.div_(norms.clamp(min=np.finfo(np.float32).tiny))
+        yield start, scores if norms is None else scores.div_(norms.clamp(min=torch.finfo().tiny))

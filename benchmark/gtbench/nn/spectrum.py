@@ -38,9 +38,9 @@ def _decompose(adjacency: sparse.csr_array, low: int, high: int) -> Arrays:
     laplacian = sparse.csr_array(sparse.eye_array(nodes) - normalised(adjacency, "symmetric", 0))[order][:, order]
     pairs, start = [], 0
     for size in np.sort(sizes)[::-1]:
-        members = slice(start, start + size)
-        values, vectors = _decompose_component(laplacian[members, members], low, high)
-        pairs += [(value, order[members], vector) for value, vector in zip(values, vectors.T, strict=True)]
+        block = slice(start, start + size)
+        values, vectors = _decompose_component(laplacian[block, block], low, high)
+        pairs += [(value, order[block], vector) for value, vector in zip(values, vectors.T, strict=True)]
         start += size
     pairs.sort(key=lambda pair: round(pair[0], 9))
     pairs = pairs[:low] + pairs[len(pairs) - high :]
