@@ -98,13 +98,15 @@ def test_row_scaling_leaves_zero_rows_and_signed_features_alone():
         assert Graph(GraphData.build(np.array(rows), [], [0, 1]), np.arange(1), "row").x.tolist() == expected
 
 
-@pytest.mark.parametrize("stored", [False, True])
-def test_hop_tokens_stay_right_as_the_weights_change(stored, monkeypatch):
+@pytest.mark.parametrize(("stored", "kept"), [(False, 0), (True, 0), (True, 10**6)])
+def test_hop_tokens_stay_right_as_the_weights_change(stored, kept, monkeypatch):
+    monkeypatch.setattr(hops, "_KEPT_ENTRIES", kept)
     monkeypatch.setattr(hops.PropagatedLinear, "_storing_is_cheaper", lambda *_: stored)
     tokens, nodes = hops.HopTokens(graph_of(), 6, 3), ALL[[4, 1, 70]]
     wide = torch.stack([dense_operator().matrix_power(hop) @ features() for hop in range(4)], dim=1)[nodes]
     for validated in (False, True, True, False):
         if validated:
+            tokens(nodes + 1)
             with torch.no_grad():
                 close(tokens(nodes), wide @ tokens.linear.weight + tokens.linear.bias)
                 close(shaken(tokens)(nodes), wide @ tokens.linear.weight + tokens.linear.bias)

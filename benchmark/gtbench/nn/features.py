@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from gtbench._machine import require_memory
 from gtbench.nn.graph import Graph
 from gtbench.nn.masks import dropout, keep_mask
-from gtbench.nn.shared_step import SharedStep
+from gtbench.nn.reuse import Recent, SharedStep
 from gtbench.nn.sparse import SparseMatrix
 
 # A stored entry of a sparse product costs about as much as this many entries of a dense one.
@@ -26,7 +26,7 @@ class Features:
         cells = matrix.shape[0] * matrix.shape[1]
         self.cost = min(SPARSE_COST * matrix.nnz, cells)  # of a product, for each column
         self._stored = SparseMatrix(matrix, device) if self.cost < cells else torch.tensor(matrix.toarray()).to(device)
-        self._subsets: dict[bytes, Features] = {}
+        self._subsets: Recent[Features] = Recent()
 
     def project(self, weight: Tensor, probability: float = 0) -> Tensor:
         """Drop_p(X) W. Dropping a zero changes nothing, so the sparse layout masks its stored values alone."""
@@ -41,12 +41,8 @@ class Features:
         return torch.from_numpy(kept).to(weight.dtype) @ (weight / (1 - probability))
 
     def rows(self, nodes: Tensor) -> "Features":
-        """These rows alone. The training and validation rows come back every epoch, so two subsets are kept."""
         index = nodes.cpu().numpy()
-        key = index.tobytes()
-        if key not in self._subsets:
-            self._subsets = {**dict(list(self._subsets.items())[-1:]), key: Features(self.matrix[index], self.device)}
-        return self._subsets[key]
+        return self._subsets(index.tobytes(), lambda: Features(self.matrix[index], self.device))
 
 
 def features_of(graph: Graph) -> Features:

@@ -11,13 +11,15 @@ from torch import Tensor, nn
 from gtbench.nn.features import SPARSE_COST, FeatureLinear, Features
 from gtbench.nn.graph import Graph
 from gtbench.nn.operators import adjacency
-from gtbench.nn.shared_step import SharedStep
+from gtbench.nn.reuse import Recent, SharedStep
 from gtbench.nn.sparse import SparseMatrix
 
 STORED_BYTES = 1.5 * 2**30
 _COLUMNS_AT_ONCE = 128
 # Gathering a stored row costs as much as multiplying it by this many columns.
 _GATHER_COST = 80
+# Rows of a batch up to this size are kept together, for one product with no gathering.
+_KEPT_ENTRIES = 7_000_000
 
 
 def smooth(operator: SparseMatrix, z: Tensor, hops: int, restart: float = 0) -> Tensor:
@@ -53,15 +55,20 @@ class PropagatedLinear(nn.Module):
     ) -> None:
         super().__init__()
         self.linear, self._terms, self._shared = linear, terms, SharedStep()
+        self._recent: Recent[Tensor] = Recent()
         self._propagation_cost = SPARSE_COST * hops * (len(operator.values) + 2 * operator.pattern.shape[0])
 
     def rows(self, nodes_by_term: Sequence[Tensor]) -> list[Tensor]:
         """Ψ_k(X)[nodes_k] W for each k, without the bias."""
         weight = self.linear.weight
-        if self._storing_is_cheaper(nodes_by_term):
-            pairs = zip(self._wide_terms, nodes_by_term, strict=True)
-            return [term.index_select(0, nodes).to(weight.dtype) @ weight for term, nodes in pairs]
-        return [term.index_select(0, nodes) for term, nodes in zip(self.whole(), nodes_by_term, strict=True)]
+        if not self._storing_is_cheaper(nodes_by_term):
+            return [term.index_select(0, nodes) for term, nodes in zip(self.whole(), nodes_by_term, strict=True)]
+        sizes = list(map(len, nodes_by_term))
+        wide = (term.index_select(0, nodes) for term, nodes in zip(self._wide_terms, nodes_by_term, strict=True))
+        if sum(sizes) * len(weight) > _KEPT_ENTRIES:
+            return [rows.to(weight.dtype) @ weight for rows in wide]
+        key = (*sizes, torch.cat(list(nodes_by_term)).cpu().numpy().tobytes())
+        return list((self._recent(key, lambda: torch.cat(list(wide))).to(weight.dtype) @ weight).split(sizes))
 
     def whole(self) -> Sequence[Tensor]:
         """Ψ_k(X) W for all nodes, without the bias."""

@@ -1,12 +1,29 @@
-"""Validation and the next training step see the same weights, so a function of them alone is computed once."""
+"""Work that would be repeated every epoch, done once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
+Value = TypeVar("Value")
+
+
+class Recent(Generic[Value]):
+    """The training nodes and the validation nodes come back in turn, so the last two values are kept."""
+
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Value] = {}
+
+    def __call__(self, key: Hashable, build: Callable[[], Value]) -> Value:
+        if key not in self._values:
+            self._values = {**dict(list(self._values.items())[-1:]), key: build()}
+        return self._values[key]
+
 
 class SharedStep:
+    """Validation and the next training step see the same weights, so a function of them alone is computed once."""
+
     def __init__(self) -> None:
         self._kept: tuple[Tensor, Sequence[Tensor]] | None = None
 
