@@ -88,15 +88,16 @@ class Attention(nn.Module):
 
         Keys and values are computed once for each row of the table, and are never gathered into sequences.
         """
-        pattern = Pattern.of_lists(tokens, len(table))
         distinct, repeats = distinct_values(queries, len(table))
         query = (self.query(table.index_select(0, distinct)) * self.scale).index_select(0, repeats)
-        by_head = (z.chunk(self.heads, dim=1) for z in (query, self.key(table), self.value(table)))
-        mixed = []
-        for head_query, head_key, head_value in zip(*by_head, strict=True):
-            weights = softmax(pattern.sample(head_query, head_key).view(tokens.shape)).flatten()
-            mixed.append(pattern.multiply(dropout(weights, self.probability, self.training), head_value))
-        return self.output(torch.cat(mixed, dim=1))
+        # Each head of each row becomes a row of its own, which takes no copy.
+        query, key, value = (z.view(len(z) * self.heads, -1) for z in (query, self.key(table), self.value(table)))
+        heads = torch.arange(self.heads, dtype=torch.int32, device=table.device)
+        index = (tokens.int()[:, None] * self.heads + heads[:, None]).flatten(0, 1)
+        pattern = Pattern.of_lists(index, len(key))
+        weights = softmax(pattern.sample(query, key).view(index.shape)).flatten()
+        mixed = pattern.multiply(dropout(weights, self.probability, self.training), value)
+        return self.output(mixed.view(len(queries), -1))
 
 
 class EncoderBlock(nn.Module):
