@@ -96,9 +96,11 @@ def _fit(task: Task, model_class: type[Model], data: GraphData, device: str) -> 
     seed = _TRIAL_SEED if task.kind == "trial" else task.number
     config = model_class.starts[0]._with(task.config)
     torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports for seconds, which is no cost of this model
-    started = time.perf_counter()
+    # A CPU fit has one thread, whose processor time does not grow when other work shares the machine.
+    clock = time.thread_time if device == "cpu" else time.perf_counter
+    started = clock()
     model = build(model_class, config, data, split.train, seed, device, conditions.revision)
-    built, memory, intermediate = time.perf_counter(), [0], {}
+    built, memory, intermediate = clock(), [0], {}
 
     def after_epoch(epoch: int, best: float) -> bool:
         memory[0] = max(memory[0], process.memory_info().rss)
@@ -140,7 +142,7 @@ def _fit(task: Task, model_class: type[Model], data: GraphData, device: str) -> 
         epochs=outcome.epochs,
         best_epoch=outcome.best_epoch,
         hit_limit=outcome.hit_limit,
-        seconds=round(time.perf_counter() - built, 2),
+        seconds=round(clock() - built, 2),
         preprocessing_seconds=round(built - started, 2),
         memory_mb=round(max(memory[0], process.memory_info().rss) / 2**20),
         parameters=sum(parameter.numel() for parameter in model.parameters()),
