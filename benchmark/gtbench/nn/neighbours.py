@@ -25,11 +25,12 @@ def most_similar(graph: Graph, count: int, *, cosine: bool, hops: int = 0, resta
     wanted = min(max(count, CACHED_NEIGHBOURS), graph.num_nodes - 1)
 
     def search() -> Arrays:
-        found = []
+        # Allocated first: small results kept between the large blocks would stop the heap from reusing them.
+        found = torch.empty(graph.num_nodes, wanted, dtype=torch.int32)
         for start, scores in _similarity_blocks(graph, cosine, hops, restart):
             scores.diagonal(start).fill_(-torch.inf)
-            found.append(top_columns(scores, wanted))
-        return {"nodes": torch.cat(found).int().numpy()}
+            found[start : start + BLOCK] = top_columns(scores, wanted)
+        return {"nodes": found.numpy()}
 
     settings = [graph._scaling, wanted, cosine, hops, float(restart) if hops else 0.0]
     return torch.from_numpy(graph._on_disk("similar", settings, search)["nodes"][:, :count]).long().to(graph.device)
@@ -69,7 +70,10 @@ def _similarity_blocks(graph: Graph, cosine: bool, hops: int, restart: float) ->
             units = unit_columns(nodes, start, min(start + BLOCK, nodes))
             return transposed.project(smooth(operator, units, hops, restart))
 
-        norms = torch.cat([rows(start).square().sum(dim=0).sqrt() for start in starts]) if cosine else None
+        norms = torch.empty(nodes) if cosine else None
+        if norms is not None:
+            for start in starts:
+                norms[start : start + BLOCK] = rows(start).square().sum(dim=0).sqrt()
         blocks = (smooth(operator, features.project(rows(start)), hops, restart).T.contiguous() for start in starts)
     else:
         require_memory(3 * 4 * nodes * width, "the similarity search")
