@@ -1,6 +1,6 @@
 """SGC: logistic regression on propagated features.
 
-logits = Lin(Â^K X), computed as Â^K (XW) + bias
+logits = Lin(Â^K X)
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from torch import Tensor
 from gtbench import Config, Graph, Model, setting
 from gtbench.contract.config import learning_rate
 from gtbench.nn import FeatureLinear, adjacency
-from gtbench.nn.hops import smooth
+from gtbench.nn.hops import PropagatedLinear, smooth
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,9 @@ class SGC(Model):
 
     def __init__(self, graph: Graph, config: SGCConfig) -> None:
         super().__init__(graph, config)
-        self.operator = adjacency(graph)
-        self.linear = FeatureLinear(graph, graph.num_classes)
+        operator, hops = adjacency(graph), config.hops
+        linear = FeatureLinear(graph, graph.num_classes)
+        self.propagated = PropagatedLinear(linear, lambda x: [smooth(operator, x, hops)], operator, hops)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        return smooth(self.operator, self.linear.product(), self.config.hops)[nodes] + self.linear.bias
+        return self.propagated.rows([nodes])[0] + self.propagated.linear.bias

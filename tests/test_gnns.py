@@ -55,11 +55,13 @@ def test_parameter_counts(name, changes, expected):
 
 def test_sgc():
     model = make("sgc")
-    weights = {"lin.weight": model.linear.weight.T, "lin.bias": model.linear.bias}
+    linear = model.propagated.linear
+    weights = {"lin.weight": linear.weight.T, "lin.bias": linear.bias}
     expected = functional_call(pyg.SGConv(D, C, 2), weights, (X, model.graph.edge_index))
+    close(model(ALL[:1]), expected[:1])  # few rows come from stored features
     same_with_gradients(model(ALL), expected, model.parameters())
     for model in (make("sgc", hops=0), make("sgc", NO_EDGES)):
-        close(model(ALL), X @ model.linear.weight + model.linear.bias)
+        close(model(ALL), X @ model.propagated.linear.weight + model.propagated.linear.bias)
 
 
 def test_mlp():
