@@ -41,6 +41,8 @@ def study_figure(results: Results, study: StudyResult) -> Picture | None:
                 records.append({"dataset": "(pooled)", "variant": variant, **interval_columns(estimate)})
     for axes in panels[:count]:
         label_rows(axes, variants)
+        if all(line.get_marker() in ("*", "None") for line in axes.lines):
+            axes.set_xticks([])  # a scale with no estimate on it would only mislead
     for axes in panels[count:]:
         axes.remove()
     figure.suptitle(f"{study.title}, {study.split}", wrap=True)
