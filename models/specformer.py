@@ -23,7 +23,8 @@ from gtbench.nn.spectrum import eigenpairs
 
 @dataclass(frozen=True)
 class SpecformerConfig(Config):
-    lr: float = learning_rate(2e-4, 2e-4, 1e-2)
+    # From 5e-4 up, two layers can stay near chance where 2e-4 learns, so the common floor must not apply.
+    lr: float = learning_rate(2e-4, 2e-4, 5e-3, role="sensitive lr")
     weight_decay: float = decay(1e-3)
     hidden: int = width(32, choices=(32, 64))
     heads: int = setting(2, choices=(1, 2, 4), minimum=1)
@@ -85,12 +86,15 @@ class Specformer(Model):
         "The bases are mixed linearly, as in the authors' small-graph code.",
         "Above `whole_spectrum_nodes` nodes, only `eigenpairs` eigenpairs are kept, half from each end. That is "
         "another model, and the tables footnote it. The `paper` profile never truncates.",
+        "The `cpu` profile's floor on learning rates does not apply: it keeps two layers near chance on sparse ACM.",
         "Row scaling divides by the row's sum, not by max(sum, 1). The two agree on binary features.",
     )
     starts = (
         SpecformerConfig(features="row"),
         SpecformerConfig(features="raw"),
-        SpecformerConfig(hidden=64, heads=1, layers=1, feature_dropout=0.3, propagation_dropout=0.2, weight_decay=1e-4),
+        SpecformerConfig(
+            lr=1e-3, hidden=64, heads=1, layers=1, feature_dropout=0.3, propagation_dropout=0.2, weight_decay=1e-4
+        ),
     )
     _revision = 1
 

@@ -196,7 +196,7 @@ def _caption(results: Results, split: str) -> str:
 def _protocol_notes(results: Results, split: str) -> list[str]:
     """The profile's bounds, and any way in which the cells of this table were not treated alike."""
     bounds = results.protocol["bounds"]
-    notes = [f"Every search is bounded alike: {'; '.join(bounds)}."] if bounds else []
+    notes = [f"The profile bounds the searches: {'; '.join(bounds)}."] if bounds else []
     if results.published_rows(split):
         notes.append("Rows at the authors' settings are untuned and uncapped, and take no part in bold or ranks.")
     cells = [progress for progress in results.main_cells() if progress.cell.split == split]
