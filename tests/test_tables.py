@@ -149,7 +149,7 @@ def test_a_toml_file_names_the_columns_and_the_decimal_mark(capsys):
         (NODES, "source,target\n", "has no edges"),
         (NODES.replace("red", "r\0d"), EDGES, "line 2: it holds a NUL byte"),
         (b"PK\x03\x04rest", EDGES, "save it as CSV"),
-        (gzip.compress(NODES.encode())[:-9], EDGES, "cannot be read"),
+        (gzip.compress(NODES.encode(), mtime=0)[:-9], EDGES, "cannot be read"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(nodes, edges, cause):
