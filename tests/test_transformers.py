@@ -183,7 +183,8 @@ def test_vcr_graphormer_embeds_its_dense_tokens(pagerank):
     matrix = torch.cat([model.hop_tokens.linear.weight, model.weight_projection.weight.T])
     same_with_gradients(model.embed(ALL), tokens @ matrix + model.hop_tokens.linear.bias, model.parameters())
     train = evaluation_split(DATA, "dense", 0).train
-    for known, same in ((train, True), (train[20:], False)):
+    # The coarse push reaches no class node here, so only the exact scores feel a changed training label.
+    for known, same in ((train, True), (train[20:], pagerank == "push")):
         labels = np.where(np.isin(np.arange(N), known), DATA.labels, (DATA.labels + 1) % C)
         other = build(type(model), model.config, replace(DATA, labels=labels), train, 0)
         assert (torch.equal(other.token_nodes, nodes) and torch.equal(other.token_weights, weights)) == same
