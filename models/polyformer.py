@@ -23,9 +23,10 @@ from gtbench.nn.hops import HopTokens
 
 @dataclass(frozen=True)
 class PolyFormerConfig(Config):
-    lr: float = learning_rate(5e-4, 5e-5, 1e-2)
+    # At 0.005 it loses 20 points on sparse Computer, so the common floor must not apply.
+    lr: float = learning_rate(5e-4, 5e-5, 1e-2, role="sensitive lr")
     weight_decay: float = decay(1e-3)
-    attention_lr: float = learning_rate(1e-3, 5e-5, 1e-2)
+    attention_lr: float = learning_rate(1e-3, 5e-5, 1e-2, role="sensitive lr")
     attention_weight_decay: float = decay(1e-5)
     basis: Literal["monomial", "chebyshev"] = setting("monomial", choices=("monomial", "chebyshev"))
     hops: int = setting(6, between=(1, 14), minimum=0, _role="hop tokens")

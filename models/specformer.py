@@ -86,7 +86,6 @@ class Specformer(Model):
         "The bases are mixed linearly, as in the authors' small-graph code.",
         "Above `whole_spectrum_nodes` nodes, only `eigenpairs` eigenpairs are kept, half from each end. That is "
         "another model, and the tables footnote it. The `paper` profile never truncates.",
-        "The `cpu` profile's floor on learning rates does not apply: it keeps two layers near chance on sparse ACM.",
         "Row scaling divides by the row's sum, not by max(sum, 1). The two agree on binary features.",
     )
     starts = (
