@@ -7,7 +7,7 @@ from statistics import fmean
 from gtbench.records.cell import Cell, Record
 
 # For a model and a graph of which nothing is recorded: an average fit of the `cpu` profile, by node and allowed epoch.
-_SECONDS_A_NODE_AND_EPOCH = 35 / (6000 * 500)
+_SECONDS_A_NODE_AND_EPOCH = 15 / (6000 * 500)
 
 
 class Estimator:
