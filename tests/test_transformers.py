@@ -254,7 +254,7 @@ def test_polyformer_is_its_equations_one_head_at_a_time():
 
 
 def test_polyformer_chebyshev_tokens_and_optimiser_groups():
-    model = make("polyformer", basis="chebyshev", hops=3, attention_lr=0.002)
+    model = make("polyformer", basis="chebyshev", hops=3, lr=0.01, attention_lr=0.002)
     weight, terms = model.tokens.linear.weight, model.tokens(ALL) - model.tokens.linear.bias
     values, vectors = torch.linalg.eigh(LAPLACIAN.double())
     for order in range(4):
