@@ -132,9 +132,7 @@ def test_no_tensor_is_n_by_n(name):
 def fingerprint(name):
     model = builtin_models()[name]
     checks = Checks(model)
-    # A few steps at a tiny learning rate would leave the logits within the tolerance of zero.
-    starts = [start._with({"lr": max(start.lr, 0.003)}) for start in checks.search.starts]
-    logits = [logits_of(checks.trained(start)) for start in starts]
+    logits = [logits_of(checks.trained(start)) for start in checks.search.starts]
     return [model._revision, [round(value, 5) for each in logits for value in (each.std().item(), each[0, 0].item())]]
 
 
