@@ -89,11 +89,12 @@ def module_of(name):
     return sys.modules[builtin_models()[name].__module__]
 
 
-def make(name, data=DATA, plain=False, seed=0, **changes):
+def make(name, data=DATA, plain=False, seed=0, device="cpu", **changes):
     """A built-in model in evaluation mode, at its first starting point under the quick profile."""
     model = builtin_models()[name]
     config = Checks(model).search.starts[0]._with({"features": "raw", **changes})
-    return build(model._plain if plain else model, config, data, evaluation_split(data, "dense", 0).train, seed).eval()
+    train = evaluation_split(data, "dense", 0).train
+    return build(model._plain if plain else model, config, data, train, seed, device).eval()
 
 
 def shaken(model, scale=0.2):
@@ -102,6 +103,19 @@ def shaken(model, scale=0.2):
         for parameter in model.parameters():
             parameter.add_(scale * torch.randn_like(parameter))
     return model
+
+
+def odd_graphs():
+    labels, words = np.arange(N) % 3, DATA.features.toarray()
+    pairs = [(node, node + 1) for node in range(0, 40, 2)]
+    return {
+        "isolated nodes, components and zero rows": GraphData.build(
+            words * (np.arange(N) % 4 > 0)[:, None], pairs, labels
+        ),
+        "no edges": GraphData.build(words, [], labels),
+        "signed features": GraphData.build(words - 0.4, pairs, labels),
+        "six nodes": GraphData.build(words[:6], pairs[:2], [0, 1] * 3),
+    }
 
 
 def with_edges(edges, data=DATA):

@@ -3,7 +3,6 @@
 import json
 from typing import Literal, get_args, get_origin, get_type_hints
 
-import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -11,7 +10,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from gtbench import GtbenchError
 from gtbench._files import builtin_names
 from gtbench.data.catalog import open_dataset
-from gtbench.data.graph import GraphData
 from gtbench.data.splits import evaluation_split
 from gtbench.data.synthetic import contextual_block_model
 from gtbench.experiment.checks import Checks, logits_of
@@ -19,7 +17,7 @@ from gtbench.experiment.task import Task, execute
 from gtbench.experiment.trainer import Updates
 from gtbench.nn import features as feature_layouts
 from gtbench.records.cell import Conditions
-from helpers import DATA, ROOT, N, builtin_models, close, make, shaken, train_cells, write_graph
+from helpers import DATA, ROOT, builtin_models, close, make, odd_graphs, shaken, train_cells, write_graph
 
 FINGERPRINTS = ROOT / "tests" / "fingerprints.json"
 every_model = pytest.mark.parametrize("name", builtin_names()["models"])
@@ -85,19 +83,6 @@ def test_sparse_and_dense_features_give_the_same_logits(name, monkeypatch):
         monkeypatch.setattr(feature_layouts, "SPARSE_COST", cost)
         logits.append(logits_of(shaken(make(name), 0.1)))
     close(*logits)
-
-
-def odd_graphs():
-    labels, words = np.arange(N) % 3, DATA.features.toarray()
-    pairs = [(node, node + 1) for node in range(0, 40, 2)]
-    return {
-        "isolated nodes, components and zero rows": GraphData.build(
-            words * (np.arange(N) % 4 > 0)[:, None], pairs, labels
-        ),
-        "no edges": GraphData.build(words, [], labels),
-        "signed features": GraphData.build(words - 0.4, pairs, labels),
-        "six nodes": GraphData.build(words[:6], pairs[:2], [0, 1] * 3),
-    }
 
 
 @every_model

@@ -122,6 +122,15 @@ def test_the_block_is_torchs_encoder_layer(length):
     same_with_gradients(block.by_index(z.flatten(0, 1), rows[:, 2], rows), expected[:, 2], block.parameters())
 
 
+@pytest.mark.parametrize("form", ["_in_place", "_gathered"])
+def test_both_forms_of_attention_by_index_are_attention_over_the_sequences(form):
+    layer, table = attention.Attention(16, 4, 0.3).eval(), torch.randn(11, 16, requires_grad=True)
+    tokens = torch.randint(11, (5, 7))
+    mixed = getattr(layer, form)(table, tokens[:, [0, 3]].flatten(), tokens)
+    expected = layer(table[tokens])[:, [0, 3]].flatten(0, 1)
+    same_with_gradients(layer.output(mixed), expected, [table, *layer.parameters()])
+
+
 def test_attention_in_chunks_has_the_gradient_of_its_own_masks(monkeypatch):
     monkeypatch.setattr(attention, "_SCORES_AT_ONCE", 900)
     layer, z = attention.Attention(4, 2, 0.3).double(), torch.randn(1, 33, 4, dtype=torch.double, requires_grad=True)

@@ -73,8 +73,8 @@ class SwapGT(SwapNetwork):
             table, inputs = z.flatten(0, 1), projected.flatten(0, 1)
             tokens = torch.arange(tokens.numel(), device=tokens.device).view(tokens.shape)
         # Only first tokens are read, so the last block computes no other output.
-        firsts, scopes = tokens[..., 0].flatten(), self.scopes(tokens)
-        z = self.blocks[-1].by_index(table, firsts, scopes.repeat_interleave(len(firsts) // len(scopes), dim=0))
+        firsts = tokens[..., 0].flatten()
+        z = self.blocks[-1].by_index(table, firsts, self.scopes(tokens))
         if self.config.extra_skip:
             z = z + inputs.index_select(0, firsts)
         return self.norm(z).view(*tokens.shape[:3], -1)

@@ -84,10 +84,26 @@ class Attention(nn.Module):
         return dropout(weights, self.probability, self.training) @ value
 
     def by_index(self, table: Tensor, queries: Tensor, tokens: Tensor) -> Tensor:
-        """Row `queries[r]` of `table` attends to its rows `tokens[r]`.
+        """The rows `queries` of `table` form `len(tokens)` equal groups, and group g attends to the rows `tokens[g]`.
 
-        Keys and values are computed once for each row of the table, and are never gathered into sequences.
+        Keys and values are computed once for each row of the table.
         """
+        attend = self._in_place if table.device.type == "cpu" else self._gathered
+        return self.output(attend(table, queries, tokens))
+
+    def _gathered(self, table: Tensor, queries: Tensor, tokens: Tensor) -> Tensor:
+        """A GPU copies rows quickly, but would wait while the host transposes a sparse pattern."""
+        query = self.query(table.index_select(0, queries)).unflatten(0, (len(tokens), -1))
+        key, value = (
+            layer(table).index_select(0, tokens.flatten()).unflatten(0, tokens.shape)
+            for layer in (self.key, self.value)
+        )
+        query, key, value = (split_heads(z, self.heads) for z in (query, key, value))
+        return merge_heads(self._mix(query, key, value, None)).flatten(0, 1)
+
+    def _in_place(self, table: Tensor, queries: Tensor, tokens: Tensor) -> Tensor:
+        """Sparse products read the keys and values where they lie, which spares a CPU's memory traffic."""
+        tokens = tokens.repeat_interleave(len(queries) // len(tokens), dim=0)
         distinct, repeats = distinct_values(queries, len(table))
         query = (self.query(table.index_select(0, distinct)) * self.scale).index_select(0, repeats)
         # Each head of each row becomes a row of its own, which takes no copy.
@@ -97,7 +113,7 @@ class Attention(nn.Module):
         pattern = Pattern.of_lists(index, len(key))
         weights = softmax(pattern.sample(query, key).view(index.shape)).flatten()
         mixed = pattern.multiply(dropout(weights, self.probability, self.training), value)
-        return self.output(mixed.view(len(queries), -1))
+        return mixed.view(len(queries), -1)
 
 
 class EncoderBlock(nn.Module):

@@ -16,7 +16,7 @@ _SLAB = 64
 
 
 class Pattern:
-    """Where a sparse matrix has entries, row by row. A row may name a column more than once."""
+    """Where a sparse matrix has entries, row by row. On a CPU, a row may name a column more than once."""
 
     def __init__(self, pointers: np.ndarray, columns: np.ndarray, width: int, device: torch.device) -> None:
         self.shape = (len(pointers) - 1, width)
@@ -61,7 +61,9 @@ class Pattern:
         return weights / torch.segment_reduce(weights, "sum", offsets=self.pointers).index_select(0, self.rows)
 
     def _product(self, values: Tensor, dense: Tensor) -> Tensor:
-        if self.device.type == "cpu" and dense.shape[1] > 2 * _SLAB and len(self.columns) > 16 * sum(self.shape):
+        if self.device.type != "cpu":  # there, a bag is summed by one thread, and all would wait for the longest row
+            return self._as_csr(values.detach().to(dense.dtype).contiguous()) @ dense.detach().contiguous()
+        if dense.shape[1] > 2 * _SLAB and len(self.columns) > 16 * sum(self.shape):
             return torch.cat([self._product(values, slab) for slab in dense.split(_SLAB, dim=1)], dim=1)
         return functional.embedding_bag(
             self.columns,
@@ -77,15 +79,17 @@ class Pattern:
         return pattern._product(values.index_select(0, order), dense)
 
     def _sampled(self, left: Tensor, right: Tensor) -> Tensor:
-        # Only the CPU kernel is known to take repeated columns, and it refuses more entries than cells.
+        # The CPU's kernel refuses more entries than cells, and a GPU has the bandwidth to gather the rows.
         if self.device.type != "cpu" or len(self.columns) > self.shape[0] * self.shape[1]:
             return (left.index_select(0, self.rows) * right.index_select(0, self.columns)).sum(dim=1)
         if padding := -left.shape[1] % _VECTOR_WIDTH:  # a partial vector takes a path that is six times slower
             left, right = functional.pad(left, (0, padding)), functional.pad(right, (0, padding))
+        where = self._as_csr(left.new_zeros(len(self.columns)))
+        return torch.sparse.sampled_addmm(where, left.contiguous(), right.contiguous().T, beta=0).values()
+
+    def _as_csr(self, values: Tensor) -> Tensor:
         with warnings.catch_warnings(action="ignore"):  # torch calls its CSR layout a beta
-            zeros = left.new_zeros(len(self.columns))
-            where = torch.sparse_csr_tensor(self.pointers, self.columns, zeros, self.shape, check_invariants=False)
-            return torch.sparse.sampled_addmm(where, left.contiguous(), right.contiguous().T, beta=0).values()
+            return torch.sparse_csr_tensor(self.pointers, self.columns, values, self.shape, check_invariants=False)
 
 
 class SparseMatrix:

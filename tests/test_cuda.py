@@ -1,0 +1,59 @@
+"""Every model on a GPU, against itself on the CPU."""
+
+import pytest
+import torch
+
+from gtbench._files import builtin_names
+from gtbench.experiment.checks import Checks, logits_of
+from gtbench.experiment.trainer import Updates
+from gtbench.nn import features as feature_layouts
+from helpers import builtin_models, close, make, odd_graphs, shaken, stored_records, write_graph
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
+every_model = pytest.mark.parametrize("name", builtin_names()["models"])
+
+
+def settings_to_try(name):
+    """The starting points, and the first with each end of each range in turn."""
+    search = Checks(builtin_models()[name]).search
+    yield from (start._values() for start in search.starts)
+    for field, declared in search.space.items():
+        values = declared.choices or declared.between
+        if not isinstance(values[0], float):
+            yield from ({field: value} for value in (values[0], values[-1]))
+    if "layers" in search.space:
+        yield {"layers": 2}  # the profile allows Transformers only one
+
+
+def gradients_of(model):
+    loss = model.loss(model.graph.train_nodes, model.graph.train_labels)
+    return [gradient.cpu() for gradient in torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True)]
+
+
+@every_model
+@pytest.mark.parametrize("sparse_cost", [0, 1000])
+def test_logits_and_gradients_are_the_cpus(name, sparse_cost, monkeypatch):
+    monkeypatch.setattr(feature_layouts, "SPARSE_COST", sparse_cost)
+    for settings in settings_to_try(name):
+        on_cpu, on_gpu = shaken(make(name, **settings), 0.1), make(name, device="cuda", **settings)
+        on_gpu.load_state_dict(on_cpu.state_dict())
+        logits = logits_of(on_gpu)
+        assert logits.is_cuda
+        close(logits.cpu(), logits_of(on_cpu), 1e-3)
+        close(gradients_of(on_gpu), gradients_of(on_cpu), 1e-3)
+
+
+@every_model
+def test_odd_graphs_train(name):
+    for label, data in odd_graphs().items():
+        if label != "six nodes":
+            model = make(name, data, device="cuda")
+            Updates(model).run_epoch()
+            assert logits_of(model).isfinite().all(), label
+
+
+def test_the_command_trains_on_the_gpu_and_says_so(command):
+    line = f"--profile quick --datasets {write_graph()} --models core --studies none --device cuda --results store"
+    status, _, errors = command(line)
+    assert status == 0, errors
+    assert {record["provenance"]["device"] for record in stored_records("store")} == {torch.cuda.get_device_name(0)}
