@@ -83,6 +83,26 @@ def test_against_the_paper(results):
     assert "1 above, 2 below" in findings(results, [versus], [])["Against the paper"][0]
 
 
+def test_the_papers_own_measure_takes_the_best_baseline_on_test(results):
+    versus = versus_paper(results, "sparse")
+    assert versus.our_margins[SWAPGT]["acm"].estimate.mean == 11
+    assert versus.margins_on_test[SWAPGT]["acm"].estimate.mean == 2
+    assert "Over the best of them on test, it is −1.50" in findings(results, [versus], [])["Against the paper"][0]
+
+
+def test_a_margin_that_grows_with_fewer_labels():
+    gains = {"acm": 3, "citeseer": 4, "photo": 5}  # mean 4, deviation 1, and t(2) = 4.303
+
+    def scores(cell):
+        lead = 1 + gains[cell.dataset] * (cell.split == "sparse")
+        return [60 + run + lead * (cell.model == "swapgt") for run in range(5)]
+
+    results = made_up_results(scores, models=["sgc", "swapgt"], datasets=list(gains), studies=[])
+    assert findings(results, [], [])["Margins"][-1] == (
+        "From dense to sparse labels, the margin of SwapGT grows: +4.00 [+1.52, +6.48]. It is larger on 3 of 3 graphs."
+    )
+
+
 def test_unequal_splits_are_told(results):
     results.cell(SWAPGT, "acm", "sparse").runs[0]["split_hash"] = "other"
     assert any("other splits" in note and "swapgt on acm" in note for note in main_table(results, "sparse").notes)

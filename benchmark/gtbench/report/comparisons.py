@@ -54,8 +54,13 @@ def contenders(results: Results, split: str) -> list[Row]:
     return users + [row for row in rows if row.model == results.protocol["focus"]] + results.published_rows(split)
 
 
-def margins(results: Results, contender: Row, split: str, among: Collection[str] | None = None) -> dict[str, Margin]:
-    """By dataset: the paired difference from the rival that is best on validation."""
+def margins(
+    results: Results, contender: Row, split: str, among: Collection[str] | None = None, best_on: str = "validation"
+) -> dict[str, Margin]:
+    """By dataset: the paired difference from the rival that is best on validation.
+
+    `best_on="test"` is the paper's measure. It serves only for comparing with the paper, since it favours the rival.
+    """
 
     def is_rival(row: Row) -> bool:
         own, other = results.models[contender.model], results.models[row.model]
@@ -66,7 +71,7 @@ def margins(results: Results, contender: Row, split: str, among: Collection[str]
     for dataset in results.columns(split):
         rivals = results.complete(candidates, dataset, split)
         if rivals and (own := results.complete([contender], dataset, split)):
-            rival = max(rivals, key=lambda row: mean_score(rivals[row], "validation"))
+            rival = max(rivals, key=lambda row: mean_score(rivals[row], best_on))
             estimate = statistics.paired(own[contender].scores(), rivals[rival].scores())
             found[dataset] = Margin(rival, estimate, len(candidates) - len(rivals))
     return found

@@ -13,6 +13,7 @@ from gtbench.report.statistics import signed
 
 _VERDICTS = {1: "ahead", -1: "behind", 0: "undecided"}
 _EFFECTS = {1: "better", -1: "worse", 0: "undecided"}
+_CHANGES = {1: "grows", -1: "shrinks", 0: "changes by an undecided amount"}
 
 HOW_TO_READ = (
     "Differences are in points, with 95% intervals in brackets. Undecided means that the interval holds zero, not that "
@@ -25,7 +26,7 @@ def findings(results: Results, comparisons: list[Versus], studies: list[StudyRes
     """Sentences under headings."""
     sections = {
         "What is recorded": _coverage(results),
-        "Margins": headline(results),
+        "Margins": headline(results) + _with_fewer_labels(results),
         "Ranks": [sentence for split in results.splits if (sentence := _ranks(results, split))],
         "Against the paper": list(map(_against_paper, comparisons)),
         "Studies": [sentence for study in studies if (sentence := _study(study))],
@@ -73,6 +74,23 @@ def _margin(results: Results, row: Row, split: str) -> str | None:
     )
 
 
+def _with_fewer_labels(results: Results) -> list[str]:
+    """Whether a margin grows from the dense split to the sparse one. The splits' runs do not pair, so graphs do."""
+    if not {"dense", "sparse"} <= set(results.splits):
+        return []
+    sentences = []
+    for row in contenders(results, "sparse"):
+        dense, sparse = (margins(results, row, split) for split in ("dense", "sparse"))
+        changes = [sparse[name].estimate.mean - dense[name].estimate.mean for name in sparse if name in dense]
+        if len(changes) > 1:
+            change = statistics.Estimate.of(changes)
+            sentences.append(
+                f"From dense to sparse labels, the margin of {row.display} {_CHANGES[change.sign]}: {change}. "
+                f"It is larger on {sum(value > 0 for value in changes)} of {plural(len(changes), 'graph')}."
+            )
+    return sentences
+
+
 def _ranks(results: Results, split: str) -> str | None:
     if (ranked := ranking(results, split)) is None:
         return None
@@ -95,10 +113,14 @@ def _against_paper(versus: Versus) -> str:
         sentence += f" The median rank correlation of a column with the paper's is {signed(median(correlations))}."
     for row, columns in versus.our_margins.items():
         if columns:
-            ours = statistics.pooled([margin.estimate for margin in columns.values()])
+            ours, on_test = (
+                statistics.pooled([margin.estimate for margin in found.values()])
+                for found in (columns, versus.margins_on_test[row])
+            )
             theirs = fmean(versus.paper_margins[dataset] for dataset in columns)
             sentence += (
-                f" The margin of {row.display} over the paper's baselines is {ours}; the paper has {signed(theirs)}."
+                f" The margin of {row.display} over the paper's baselines is {ours}. Over the best of them on test, "
+                f"it is {on_test}, where the paper has {signed(theirs)}."
             )
     return sentence
 

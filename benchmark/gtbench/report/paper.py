@@ -28,6 +28,7 @@ class Versus:
     pairs: dict[tuple[Row, str], tuple[float, float]]  # by row and dataset: ours, the paper's
     correlations: dict[str, float]
     our_margins: dict[Row, dict[str, Margin]]  # over the paper's baselines alone
+    margins_on_test: dict[Row, dict[str, Margin]]  # likewise, but over the best on test, as the paper's are
     paper_margins: dict[str, float]
 
     @property
@@ -62,5 +63,7 @@ def versus_paper(results: Results, split: str) -> Versus | None:
         correlations[dataset] = statistics.rank_correlation([pair[0] for pair in column], [pair[1] for pair in column])
         paper_margins[dataset] = paper[split, focus, dataset] - max(paper[split, model, dataset] for model in baselines)
     claimants = [row for row in contenders(results, split) if results.models[row.model]["builtin"]]
-    our_margins = {row: margins(results, row, split, baselines) for row in claimants}
-    return Versus(split, pairs, correlations, our_margins, paper_margins)
+    our_margins, on_test = (
+        {row: margins(results, row, split, baselines, part) for row in claimants} for part in ("validation", "test")
+    )
+    return Versus(split, pairs, correlations, our_margins, on_test, paper_margins)

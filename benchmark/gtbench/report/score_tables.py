@@ -145,9 +145,10 @@ def versus_table(results: Results, comparisons: list[Versus]) -> Table:
         groups.append([line(split, row.display, values, audit=True) for row, values in differences.items()])
         summary = [line(split, "Rank correlation (Spearman)", [versus.correlations.get(name) for name in columns])]
         summary.append(line(split, "Margin in the paper", [versus.paper_margins.get(name) for name in columns]))
-        for row, found in versus.our_margins.items():
-            ours = [found[name].estimate.mean if name in found else None for name in columns]
-            summary += [line(split, f"Our margin: {row.display}", ours)] * bool(found)
+        for label, by_row in (("On test", versus.margins_on_test), ("Our margin", versus.our_margins)):
+            for row, found in by_row.items():
+                ours = [found[name].estimate.mean if name in found else None for name in columns]
+                summary += [line(split, f"{label}: {row.display}", ours)] * bool(found)
         groups.append(summary)
         records += [
             (split, row.model, row.study, dataset, ours, theirs, ours - theirs, flagged(ours - theirs))
@@ -155,8 +156,8 @@ def versus_table(results: Results, comparisons: list[Versus]) -> Table:
         ]
     caption = (
         f"Our mean test accuracy less the paper's, in points, for complete cells. Bold is more than {AUDIT_POINTS} "
-        "points off. The paper's margin is over its best baseline on test; ours is over whichever of those baselines "
-        "is best on validation."
+        "points off. The paper's margin is over its best baseline on test, and ‘On test’ is that measure on our runs. "
+        "Our margin is over whichever of those baselines is best on validation."
     )
     frame = pd.DataFrame(
         records, columns=["split", "model", "study", "dataset", "ours", "paper", "difference", "flagged"]
