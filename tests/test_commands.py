@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 import subprocess
 import sys
@@ -102,6 +103,18 @@ def test_verify_notices_a_changed_number(command, workers):
     path.write_text(path.read_text().replace('"test":{"accuracy":0.', '"test":{"accuracy":0.0'))
     status, output, _ = command("verify --results store")
     assert status == 1 and "1 of 2 differ" in output
+
+
+def test_a_gpus_records_neither_time_a_cpu_nor_come_first_in_verify(command, workers):
+    train_cells(models=["mlp"], datasets=["csbm"], splits=["dense", "sparse"], trials=0)
+    for split, changes in (("dense", '"cpu"'), ("sparse", '"a GPU"')):
+        path = Path(f"store/records/csbm/{split}/mlp.jsonl")
+        seconds = f'"seconds":{9000 if split == "dense" else 6000}'
+        path.write_text(re.sub(r'"seconds":[\d.]+', seconds, path.read_text().replace('"cpu"', changes)))
+    output = command("--profile quick --models mlp --trials 0 --runs 3 --device cpu --results store --dry-run")[1]
+    assert "dense: 1 fit, about 2.5 h" in output and "sparse: 1 fit, about 1 s" in output
+    assert "dense" in command("verify --results store")[1]
+    assert command("verify --results store --datasets csbm")[1].count("(GPU)") == 1
 
 
 def test_predict_writes_the_users_own_ids_and_labels(command, workers):

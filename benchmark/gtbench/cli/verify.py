@@ -5,6 +5,7 @@ from contextlib import closing
 
 from tabulate import tabulate
 
+from gtbench._machine import describe_machine
 from gtbench._messages import GtbenchError, notice, plural
 from gtbench.cli.main import FAILED
 from gtbench.contract.registry import Registry
@@ -42,12 +43,12 @@ def main(arguments: Namespace) -> int:
     header = ["Model", "Dataset", "Split", "Run", "Recorded", "Retrained", "Difference", "Epochs", ""]
     print(tabulate(rows, header, disable_numparse=True))
     if differing := sum(row[-1] != "same" for row in rows):
-        print(f"{differing} of {len(rows)} differ. Exact repeats need the same processor and library versions.")
+        print(f"{differing} of {len(rows)} differ. Exact repeats need the same CPU and library versions, and no GPU.")
     return FAILED if differing else 0
 
 
 def _chosen_runs(options: Options, number: int) -> dict[str, Record]:
-    """That run of each selected cell. With no dataset named, only each model's cheapest."""
+    """That run of each selected cell. With no dataset named, each model's cheapest of those likeliest to repeat."""
     results = load_results(options.open_store(), options, narrow=True)
     cells = [progress for progress in results.cells if bool(progress.cell.study) == bool(options.studies)]
     cells += [  # a model without a row of its own is verified through its studies
@@ -57,8 +58,12 @@ def _chosen_runs(options: Options, number: int) -> dict[str, Record]:
         run for progress in cells for run in progress.runs if run["number"] == number and run["status"] == "complete"
     ]
     if not options.datasets:
-        by_cost = sorted(runs, key=lambda run: run["seconds"], reverse=True)
-        cheapest = {run["conditions"]["model"]: run for run in by_cost}
+        machine = describe_machine()
+
+        def cost(run: Record) -> tuple[bool, bool, float]:
+            return run["provenance"]["device"] != "cpu", run["provenance"]["machine"] != machine, run["seconds"]
+
+        cheapest = {run["conditions"]["model"]: run for run in sorted(runs, key=cost, reverse=True)}
         runs = [cheapest[model] for model in results.models if model in cheapest]
     return {run["key"]: run for run in runs}
 
@@ -66,7 +71,8 @@ def _chosen_runs(options: Options, number: int) -> dict[str, Record]:
 def _compare(record: Record, again: Record) -> list[object]:
     metric = record["conditions"]["metric"]
     before = 100 * record["test"][metric]
-    start = [record["conditions"]["model"], record["dataset"], record["split"], record["number"], f"{before:.2f}"]
+    start = [record["conditions"]["model"], record["dataset"], record["split"], record["number"]]
+    start.append(f"{before:.2f}" + " (GPU)" * (record["provenance"]["device"] != "cpu"))
     if again["status"] != "complete":
         return [*start, "", "", "", f"failed: {again['error']}"]
     after = 100 * again["test"][metric]

@@ -11,11 +11,12 @@ _SECONDS_A_NODE_AND_EPOCH = 15 / (6000 * 500)
 
 
 class Estimator:
-    def __init__(self, records: Iterable[Record], nodes: dict[str, int]) -> None:
+    def __init__(self, records: Iterable[Record], nodes: dict[str, int], on_cpu: bool) -> None:
         self._nodes = nodes
         self._seconds: dict[tuple[object, ...], list[float]] = defaultdict(list)
         for record in records:
-            if "seconds" in record:
+            # A GPU's times say nothing of a CPU's.
+            if "seconds" in record and (record["provenance"]["device"] == "cpu") == on_cpu:
                 conditions = record["conditions"]
                 alike = (conditions["graph"], conditions["split"], conditions["epochs"], conditions["patience"])
                 self._seconds[alike].append(record["seconds"])

@@ -97,7 +97,7 @@ def _estimator(plan: Plan, store: Store) -> Estimator:
     # The shipped times serve as a guide, even for a store that does not use the shipped results.
     guide = {} if shipped("results") in store.folders else Store([shipped("results")]).records
     nodes = {name: dataset.describe()["nodes"] for name, dataset in plan.selection.datasets.items()}
-    return Estimator({**guide, **store.records}.values(), nodes)
+    return Estimator({**guide, **store.records}.values(), nodes, on_cpu=worker_devices(plan.options)[0] == "cpu")
 
 
 def _train(plan: Plan, store: Store, missing: list[tuple[Cell, int]], executor: Executor) -> None:
