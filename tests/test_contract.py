@@ -125,7 +125,8 @@ def fingerprint(name):
 def test_results_do_not_move_without_a_new_revision(name):
     revision, values = json.loads(FINGERPRINTS.read_text())[name]
     advice = "if results are meant to change, raise _revision and run: python tests/test_contract.py"
-    assert fingerprint(name) == [revision, pytest.approx(values, rel=0.01, abs=1e-3)], advice
+    tolerance = min(1e-3, 0.02 * max(map(abs, values)))  # Specformer's logits start near zero
+    assert fingerprint(name) == [revision, pytest.approx(values, rel=0.01, abs=tolerance)], advice
 
 
 if __name__ == "__main__":
