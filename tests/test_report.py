@@ -159,6 +159,14 @@ def test_one_model_with_one_run_still_gives_a_report():
     assert "75.00" in compiled("out")
 
 
+def test_costs_from_many_machines_run_over_pages():
+    results = made_up_results(lambda cell: [60, 61], datasets=["acm"], runs=2, studies=[])
+    for run in (run for progress in results.cells for run in progress.runs):
+        run["provenance"] = {"machine": f"processor {run['number']}", "device": "cpu"}
+    write_report(results, Path("out"))
+    assert len(pd.read_csv("out/tables/cost.csv")) == 17 * 2 * 2 and "Machine 2: processor 1" in compiled("out")
+
+
 def test_odd_names_stay_text_in_every_format():
     odd = "a_b&c%<i>$x$"
     plugins = [write_plugin("odd.py", odd), write_plugin("formula.py", "=1+1"), write_plugin("wide.py", "[图|*]")]

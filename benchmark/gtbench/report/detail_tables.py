@@ -9,6 +9,7 @@ from gtbench.report.formats import Entry, Table
 from gtbench.report.results import Results
 
 _SHAPE = ("nodes", "edges", "features", "classes", "homophily")
+_ROWS_A_PAGE = 55
 _COSTS = ("seconds", "preprocessing_seconds", "epochs", "memory_mb", "parameters")
 
 
@@ -85,7 +86,7 @@ def cost_table(results: Results) -> Table:
     )
     notes = [f"Machine {number}: {machine}." for number, machine in enumerate(machines, start=1)]
     notes += ["Compare times only within one machine."] * (len(machines) > 1)
-    return Table("cost", "Cost", caption, header, groups, frame, notes, 2)
+    return Table("cost", "Cost", caption, header, groups, frame, notes, 2, long=sum(map(len, groups)) > _ROWS_A_PAGE)
 
 
 def hyperparameters_table(results: Results) -> Table:

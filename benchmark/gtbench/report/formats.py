@@ -60,7 +60,7 @@ class Table:
     frame: pd.DataFrame  # the numbers, one observation a row, for the CSV file
     notes: list[str] = field(default_factory=list)
     text_columns: int = 1
-    long: bool = False  # runs over pages, with a last column that wraps
+    long: bool = False  # runs over pages; a last column of text wraps
 
 
 def latex_text(text: str) -> str:
@@ -92,8 +92,10 @@ def to_latex(table: Table) -> str:
     notes = [rf"\par\smallskip\parbox{{\linewidth}}{{\scriptsize {latex_text(' '.join(table.notes))}}}"] * bool(
         table.notes
     )
+    columns = "l" * table.text_columns + "c" * (len(table.header) - table.text_columns)
     if table.long:
-        columns = "l" * (len(table.header) - 1) + r"p{0.55\linewidth}"
+        if table.text_columns == len(table.header):  # then the last column holds prose, which must wrap
+            columns = columns[:-1] + r"p{0.55\linewidth}"
         return "\n".join(
             [
                 r"% Needs \usepackage{booktabs,longtable}",
@@ -110,7 +112,6 @@ def to_latex(table: Table) -> str:
                 "",
             ]
         )
-    columns = "l" * table.text_columns + "c" * (len(table.header) - table.text_columns)
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs,graphicx}",
@@ -136,7 +137,7 @@ def to_markdown(table: Table) -> str:
         text = f"**{text}**" if item.bold else f"<ins>{text}</ins>" if item.underline else text
         return text + (f"<sup>{markdown_text(item.marks)}</sup>" if item.marks else "")
 
-    alignment = [":--" if table.long or index < table.text_columns else "--:" for index in range(len(table.header))]
+    alignment = [":--" if index < table.text_columns else "--:" for index in range(len(table.header))]
     rows = [list(map(markdown_text, table.header)), alignment]
     rows += [list(map(entry, row)) for group in table.groups for row in group]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
