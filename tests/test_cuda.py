@@ -1,4 +1,4 @@
-"""Every model on a GPU, against itself on the CPU."""
+"""Every model on a GPU, against itself on the CPU. Without one, these are skipped."""
 
 import pytest
 import torch

@@ -65,6 +65,11 @@ def test_operators(normalisation, loops):
     same_with_gradients(adjacency(graph_of(), normalisation, loops) @ z, dense_operator(normalisation, loops) @ z, [z])
 
 
+def test_the_layout_that_a_gpu_multiplies_is_the_same_matrix():
+    operator, z = adjacency(graph_of(), "row"), torch.randn(N, 5)
+    close(operator.pattern._as_csr(operator.values) @ z, dense_operator("row") @ z)
+
+
 @pytest.mark.parametrize(("rows", "columns", "length", "width"), [(9, 30, 4, 5), (5, 3, 40, 200)])
 def test_patterns_with_repeated_columns(rows, columns, length, width):
     index = torch.randint(columns, (rows, length))
