@@ -7,8 +7,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
+from gtbench._files import builtin_names
 from gtbench.contract.registry import Registry
 from gtbench.data.graph import GraphData
 from gtbench.data.splits import evaluation_split
@@ -25,6 +27,7 @@ GTBENCH = [sys.executable, str(ROOT / "run_all.py")]
 DATA = small_graph()
 N, D, C = 90, 24, 3
 ALL = torch.arange(N)
+every_model = pytest.mark.parametrize("name", builtin_names()["models"])
 
 # A plug-in for tests to edit: BEHAVIOUR stands at the start of forward.
 PLUGIN = """

@@ -17,10 +17,9 @@ from gtbench.experiment.task import Task, execute
 from gtbench.experiment.trainer import Updates
 from gtbench.nn import features as feature_layouts
 from gtbench.records.cell import Conditions
-from helpers import DATA, ROOT, builtin_models, close, make, odd_graphs, shaken, train_cells, write_graph
+from helpers import DATA, ROOT, builtin_models, close, every_model, make, odd_graphs, shaken, train_cells, write_graph
 
 FINGERPRINTS = ROOT / "tests" / "fingerprints.json"
-every_model = pytest.mark.parametrize("name", builtin_names()["models"])
 
 
 def test_the_registry_holds_the_listed_models_with_their_credit():

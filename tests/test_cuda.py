@@ -3,14 +3,12 @@
 import pytest
 import torch
 
-from gtbench._files import builtin_names
 from gtbench.experiment.checks import Checks, logits_of
 from gtbench.experiment.trainer import Updates
 from gtbench.nn import features as feature_layouts
-from helpers import builtin_models, close, make, odd_graphs, shaken, stored_records, write_graph
+from helpers import builtin_models, close, every_model, make, odd_graphs, shaken, stored_records, write_graph
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
-every_model = pytest.mark.parametrize("name", builtin_names()["models"])
 
 
 def settings_to_try(name):
