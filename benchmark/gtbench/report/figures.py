@@ -5,9 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 import seaborn
+import textalloc
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
-from matplotlib.transforms import Bbox
+from scipy.spatial.distance import cdist
 
 from gtbench._messages import plural
 from gtbench.report import statistics
@@ -127,7 +128,7 @@ def cost_figure(results: Results, split: str) -> Picture | None:
             panels[machine] = means.assign(graphs=shared["dataset"].nunique(), machine=machine)
     if not panels:
         return None
-    figure = new_figure(2.9 * len(panels))
+    figure = new_figure(3.2 * len(panels))
     for axes, (machine, means) in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels.items(), strict=True):
         families = means["model"].map(lambda model: results.models[model]["family"])
         for family, points in means.groupby(families, sort=False):
@@ -140,8 +141,9 @@ def cost_figure(results: Results, split: str) -> Picture | None:
             xlabel="Seconds a run",
             ylabel=f"Test {results.metric}, mean of {plural(means['graphs'][0], 'graph')}",
         )
-        axes.margins(0.15, 0.1)
+        axes.margins(0.15, 0.18)
         axes.set_title(shortened(machine, 60), fontsize=6)
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))  # ticks that a new layout does not change
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
@@ -158,26 +160,27 @@ def cost_figure(results: Results, split: str) -> Picture | None:
 
 
 def _label_points(axes: Axes, labels: list[str], points: np.ndarray) -> None:
-    """Put each label at the nearest spot where it covers no point and no earlier label."""
-    scale, frame = axes.figure.dpi / 72, axes.get_window_extent()
-    taken = [Bbox([pixel - 2 * scale, pixel + 2 * scale]) for pixel in axes.transData.transform(points)]
-    spots = [(side * 4, rise) for rise in (0, 6, -6, 12, -12, 18, -18, 24, -24) for side in (1, -1)]
-    for label, point in zip(labels, points, strict=True):
-        text = axes.annotate(label, point, (0, 0), textcoords="offset points", va="center", fontsize=6)
-        extent = text.get_window_extent()
-        boxes = [
-            extent.translated(across * scale - (across < 0) * extent.width, rise * scale) for across, rise in spots
-        ]
-        clashes = [
-            box.count_overlaps(taken) + (box.x0 < frame.x0 or box.x1 > frame.x1 or box.y1 > frame.y1) for box in boxes
-        ]
-        best = int(np.argmin(clashes))
-        across, rise = spots[best]
-        text.set(position=(across, rise), ha="left" if across > 0 else "right")
-        taken.append(boxes[best])
-        if abs(rise) > 6:
-            line = {"arrowstyle": "-", "linewidth": 0.4, "color": GREY, "shrinkA": 0}
-            axes.annotate("", point, (across, rise), textcoords="offset points", arrowprops=line)
+    """Join each label to its point by a line. The most crowded points choose their spots first."""
+    pixels = axes.transData.transform(points)
+    order = np.argsort(np.sort(cdist(pixels, pixels))[:, :4].sum(axis=1), kind="stable")
+    across, up = points[order].T
+    textalloc.allocate(
+        axes,
+        across,
+        up,
+        [labels[index] for index in order],
+        x_scatter=across,
+        y_scatter=up,
+        textsize=6,
+        margin=0.014,
+        min_distance=0.03,
+        max_distance=0.35,
+        nbr_candidates=600,
+        linecolor=GREY,
+        linewidth=0.4,
+        avoid_label_lines_overlap=True,
+        avoid_crossing_label_lines=True,
+    )
 
 
 def versus_figure(results: Results, versus: Versus) -> Picture:
