@@ -15,6 +15,7 @@ from gtbench.report.formats import to_latex, to_markdown
 from gtbench.report.paper import paper_means, versus_paper
 from gtbench.report.results import Row
 from gtbench.report.score_tables import main_table
+from gtbench.report.study_figures import study_figure
 from gtbench.report.write import write_report
 from helpers import ROOT, write_graph, write_plugin
 from made_up import made_up_results
@@ -125,6 +126,16 @@ def test_study_effects_are_paired_with_the_authors_setting():
     assert "‘no CAL, p = 0.5’ is worse, −3.20 [−3.40, −3.00]; ‘CAL, p = 0’ is undecided" in sentence
 
 
+@pytest.mark.parametrize("finished", [["acm"], ["acm", "citeseer"]])
+def test_a_study_is_pooled_only_over_several_graphs(finished):
+    results = made_up_results(
+        lambda cell: [60, 62] if cell.dataset in finished else None,
+        models=["swapgt"], datasets=["acm", "citeseer"], splits=["sparse"], studies=["swap_t"], runs=2,
+    )  # fmt: skip
+    (study,) = study_results(results)
+    assert ("(pooled)" in set(study_figure(results, study).frame["dataset"])) == (len(finished) > 1)
+
+
 def test_the_full_grid_is_rebuilt_without_torch_or_data_to_the_same_bytes():
     generator = np.random.RandomState(0)
     results = made_up_results(
@@ -147,7 +158,9 @@ def test_the_full_grid_is_rebuilt_without_torch_or_data_to_the_same_bytes():
     }
     assert set(pd.read_csv("first/tables/dense.csv").query("dataset == 'wikics'")["status"]) == {"not run"}
     assert not re.search(r'(src|href)="(?!data:|#)', Path("first/index.html").read_text())
-    assert "SwapGT (released), authors" in compiled("first")
+    text = compiled("first")
+    assert "SwapGT (released), authors" in text
+    assert min(len(page.split()) for page in text.split("\f")[:-1]) > 10, "a heading is alone on its page"
 
 
 def test_one_model_with_one_run_still_gives_a_report():

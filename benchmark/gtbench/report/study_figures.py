@@ -22,7 +22,9 @@ def interval_columns(estimate: Estimate | None) -> dict[str, Any]:
 def study_figure(results: Results, study: StudyResult) -> Picture | None:
     if not any(progress.runs for cells in study.cells.values() for progress in cells.values()):
         return None
-    variants, count = study.variants, len(study.cells) + (len(study.cells) > 1)
+    variants = study.variants
+    pooling = any(len(study.effects(variant)) > 1 for variant in variants if not study.is_baseline(variant))
+    count = len(study.cells) + pooling
     across = min(count, 2)
     down = math.ceil(count / across)
     figure = new_figure(0.5 + down * (0.4 + 0.135 * len(variants)))
@@ -30,7 +32,7 @@ def study_figure(results: Results, study: StudyResult) -> Picture | None:
     records = []
     for axes, dataset in zip(panels, study.cells, strict=False):
         records += _draw_dataset(axes, results, study, dataset)
-    if len(study.cells) > 1:
+    if pooling:
         axes = panels[count - 1]
         axes.set_title("Pooled")
         for position, variant in enumerate(variants):
