@@ -23,3 +23,4 @@ lint: install
 
 docs: install
 	$(BIN)/python docs/generate_models.py
+	$(BIN)/python docs/generate_findings.py

@@ -33,9 +33,12 @@ def test_the_guides_end_in_a_latex_table(page, ending, command, workers):
     assert tables and all(ending in re.sub(r"\\textsuperscript\{\w+\}", "", table) for table in tables)
 
 
-def test_the_models_page_is_current():
-    page = runpy.run_path(str(ROOT / "docs" / "generate_models.py"))["page"]()
-    assert (ROOT / "docs" / "models.md").read_text(encoding="utf-8") == page, "run: make docs"
+@pytest.mark.parametrize(
+    ("script", "name"), [("generate_models.py", "models.md"), ("generate_findings.py", "reproduction.md")]
+)
+def test_the_generated_pages_are_current(script, name):
+    page = runpy.run_path(str(ROOT / "docs" / script))["page"]()
+    assert (ROOT / "docs" / name).read_text(encoding="utf-8") == page, "run: make docs"
 
 
 def test_every_command_and_flag_is_documented_and_every_link_leads_somewhere():
