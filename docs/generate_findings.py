@@ -53,7 +53,7 @@ def _effects(results: Results, split: str, *names: str) -> str:
         variant: {name: effect for name in study.cells if (effect := study.effect(name, variant))}
         for study in map(studies.__getitem__, names)
         for variant in study.variants
-        if not study.is_baseline(variant)
+        if not study.is_baseline(variant) and variant != "CAL, p = 0"  # the same runs as "p = 0"
     }
     return _estimates(results, rows)
 
