@@ -205,7 +205,7 @@ def versus_figure(results: Results, versus: Versus) -> Picture:
                 fontweight="bold" if flagged(value) else "normal",
             )
     labels = [row.display.replace(", ", ",\n") for row in versus.rows]
-    axes.set_yticks(np.arange(len(labels)) + 0.5, labels, fontsize=6, linespacing=0.85)
+    axes.set_yticks(np.arange(len(labels)) + 0.5, labels, fontsize=6, linespacing=1.0)
     axes.set_xticks(np.arange(len(columns)) + 0.5, list(map(results.title, columns)), rotation=40, ha="right")
     axes.invert_yaxis()
     seaborn.despine(ax=axes, left=True, bottom=True)

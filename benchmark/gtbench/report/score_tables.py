@@ -103,7 +103,7 @@ def main_table(results: Results, split: str) -> Table:
 
 def published_table(results: Results) -> Table:
     columns, footnotes, groups, records = list(results.datasets), Footnotes(), [], []
-    focus = results.protocol["focus"]
+    focus, notes = results.protocol["focus"], []
     for split in results.splits:
         group = []
         theirs = [paper_means().get((split, focus, dataset)) for dataset in columns]
@@ -117,13 +117,14 @@ def published_table(results: Results) -> Table:
         if group:
             figures = [Entry("" if figure is None else f"{figure:.2f}", figure) for figure in theirs]
             groups.append([*group, [Entry(split), Entry("The paper's accuracy"), *figures]])
+            notes.append(f"Our {split} rows have {_published_runs(results, split)} a cell.")
     caption = (
         f"Test {results.metric} in percent, untuned and at full width, with the authors' schedule and patience, on the "
         "shared splits."
     )
     header = ["Split", "Model", *map(results.title, columns)]
     frame = pd.DataFrame(records, columns=[*_record(Row("", ""), "", "", None), "paper_accuracy"])
-    return Table("published", "The authors' settings", caption, header, groups, frame, footnotes.lines(), 2)
+    return Table("published", "The authors' settings", caption, header, groups, frame, footnotes.lines() + notes, 2)
 
 
 def versus_table(results: Results, comparisons: list[Versus]) -> Table:
@@ -194,12 +195,22 @@ def _caption(results: Results, split: str) -> str:
     )
 
 
+def _published_runs(results: Results, split: str) -> str:
+    """A profile may give these costly rows fewer runs than the rest of the table."""
+    cells = [results.cell(row, dataset, split) for row in results.published_rows(split) for dataset in results.datasets]
+    counts = sorted({progress.cell.runs for progress in cells if progress})
+    return " or ".join(plural(count, "run") for count in counts)
+
+
 def _protocol_notes(results: Results, split: str) -> list[str]:
     """The profile's bounds, and any way in which the cells of this table were not treated alike."""
     bounds = results.protocol["bounds"]
     notes = [f"The profile bounds the searches: {'; '.join(bounds)}."] if bounds else []
     if results.published_rows(split):
-        notes.append("Rows at the authors' settings are untuned and uncapped, and take no part in bold or ranks.")
+        notes.append(
+            f"Rows at the authors' settings are untuned and uncapped, have {_published_runs(results, split)} a cell, "
+            "and take no part in bold or ranks."
+        )
     cells = [progress for progress in results.main_cells() if progress.cell.split == split]
     most = max((progress.cell.trials for progress in cells), default=0)
     if fewer := [progress.cell.label for progress in cells if progress.cell.trials < most]:
