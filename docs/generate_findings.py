@@ -1,7 +1,6 @@
 """Fills the tables of reproduction.md from the shipped records. Run it with `make docs`."""
 
 import re
-from collections import defaultdict
 from pathlib import Path
 
 from gtbench._files import shipped
@@ -18,9 +17,9 @@ def _points(value: float) -> str:
     return f"{value:+.1f}".replace("-", "−") if round(value, 1) else "0.0"
 
 
-def _markdown(rows: list[list[str]], alignment: str) -> str:
+def _markdown(rows: list[list[str]]) -> str:
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([lines[0], "|---|" + f"{alignment}|" * (len(rows[0]) - 1), *lines[1:]]) + "\n"
+    return "\n".join([lines[0], "|---|" + "--:|" * (len(rows[0]) - 1), *lines[1:]]) + "\n"
 
 
 def _estimates(results: Results, rows: dict[str, dict[str, Estimate]]) -> str:
@@ -33,7 +32,7 @@ def _estimates(results: Results, rows: dict[str, dict[str, Estimate]]) -> str:
             whole = pooled(list(found.values()))
             summary = f"{_points(whole.mean)} [{_points(whole.low)}, {_points(whole.high)}]" if len(found) > 1 else ""
             lines.append([label, *(entries.get(name, "") for name in datasets), summary])
-    return _markdown(lines, "--:")
+    return _markdown(lines)
 
 
 def _margins(results: Results, best_on: str) -> str:
@@ -58,25 +57,11 @@ def _effects(results: Results, split: str, *names: str) -> str:
     return _estimates(results, rows)
 
 
-def _unfinished(results: Results) -> str:
-    missing: dict[str, set[str]] = defaultdict(set)
-    for progress in results.cells:
-        if progress.status != "complete":
-            cell = progress.cell
-            missing[f"{cell.split.title()}: {f'`{cell.study}`' if cell.study else 'the main table'}"].add(cell.dataset)
-    rows = [
-        [part, ", ".join(results.title(name) for name in results.datasets if name in missing[part])]
-        for part in sorted(missing)
-    ]
-    return _markdown([["Part", "Unfinished on"], *rows], "---")
-
-
 def page() -> str:
     """The page as it stands, with a fresh table under each `<!-- name -->`."""
     results = load_results(Store([shipped("results")]), Options())
     parts = ("cal", "swap_p", "swap_t", "token_strategy")
     tables = {
-        "unfinished": _unfinished(results),
         "margins on validation": _margins(results, "validation"),
         "margins on test": _margins(results, "test"),
         "sparse parts": _effects(results, "sparse", *parts),
