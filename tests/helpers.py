@@ -203,6 +203,12 @@ def numbers_in(folder):
     return sorted(([record.get(name) for name in names] for record in stored_records(folder)), key=lambda row: row[0])
 
 
+def python(*arguments, **settings):
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **settings)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def start(arguments, **settings):
     return subprocess.Popen(
         [*GTBENCH, *arguments.split()], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **settings

@@ -1,17 +1,9 @@
 import os
 import shutil
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
-from helpers import ROOT
-
-
-def python(*arguments, **settings):
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **settings)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from helpers import ROOT, python
 
 
 def test_the_wheel_has_one_package_and_works_in_an_empty_folder(tmp_path):

@@ -2,15 +2,13 @@
 
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 from gtbench.experiment.options import Options
 from gtbench.experiment.plan import make_plan
 from gtbench.records.store import Store
 from gtbench.report.results import load_results
-from helpers import ROOT
+from helpers import ROOT, python
 
 
 def text_files(root):
@@ -37,8 +35,7 @@ def test_a_clone_without_data_trains_nothing_and_regenerates_the_committed_repor
     shutil.copy(ROOT / "run_all.py", clone)
     monkeypatch.delenv("GTBENCH_MIRROR", raising=False)
     environment = {**os.environ, "PYTHONPATH": str(clone / "benchmark")}
-    done = subprocess.run([sys.executable, "run_all.py"], cwd=clone, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0 and "Nothing to train." in done.stdout, done.stdout + done.stderr
+    assert "Nothing to train." in python("run_all.py", cwd=clone, env=environment)
     regenerated, committed = text_files(clone), text_files(ROOT)
     assert "reports/tables/versus_paper.md" in committed
     assert [name for name in regenerated | committed if regenerated.get(name) != committed.get(name)] == []
