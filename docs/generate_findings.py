@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from gtbench._files import shipped
-from gtbench.experiment.options import Options
+from gtbench.records.format1 import CPU_IDENTITY
 from gtbench.records.store import Store
 from gtbench.report.comparisons import contenders, margins, study_results
 from gtbench.report.results import Results, load_results
@@ -59,10 +59,10 @@ def _effects(results: Results, split: str, *names: str) -> str:
 
 def page() -> str:
     """The page as it stands, with a fresh table under each `<!-- name -->`."""
-    results = load_results(Store([shipped("results")]), Options())
+    results = load_results(store := Store([shipped("results")]), store.index.protocols[CPU_IDENTITY])
     parts = ("cal", "swap_p", "swap_t", "token_strategy")
     tables = {
-        "margins on validation": _margins(results, "validation"),
+        "margins on validation": _margins(results, "val"),
         "margins on test": _margins(results, "test"),
         "sparse parts": _effects(results, "sparse", *parts),
         "dense parts": _effects(results, "dense", *parts),

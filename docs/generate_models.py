@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gtbench.contract.config import Setting, settings_of
-from gtbench.contract.registry import Entry, Registry
+from gtbench.contract.registry import Registered, Registry
 
 _OPENING = """# Models
 
@@ -13,6 +13,13 @@ All models stop and choose their epoch by the benchmark's [one rule](protocol.md
 Losses, optimiser groups, schedules and stages follow the originals. The tables below show each field's search range
 and its three starting points before a [profile](protocol.md#profiles) bounds them. A field without a range is not
 tuned, and `--set` can change any field.
+
+Two departures concern the data, and so all models:
+
+- Self-loops in a graph's file are dropped, and a model then adds its own where its equations have them. The originals
+  of Specformer, ACM-GCN and BM-GCN keep the file's.
+- Features are not row-scaled where some are negative, where no node has more than one, or where every row already sums
+  to 1. `features` is then `raw` whatever the authors use, and a draw replaces a starting point that this repeats.
 """
 
 
@@ -22,7 +29,7 @@ def _range(declared: Setting) -> str:
     return ", ".join(map(str, declared.choices or ()))
 
 
-def _section(entry: Entry) -> str:
+def _section(entry: Registered) -> str:
     model = entry.model
     file = getattr(entry.source, "entry", "").removesuffix("__init__.py")
     lines = [f"## {model.display}", "", f"`{entry.name}`, {model.family}, in [models/{file}](../models/{file}).", ""]

@@ -11,29 +11,27 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from gtbench import Config, Graph, Model, rate, width
-from gtbench.contract.config import learning_rate
-from gtbench.nn import adjacency
-from gtbench.nn.layers import Projection
+from gtbench import Config, Graph, Model, learning_rate, rate, width
+from gtbench.nn import Features, Projection, adjacency
 
 
 @dataclass(frozen=True)
 class ACMGCNConfig(Config):
-    lr: float = learning_rate(0.01, 2e-3, 0.1)
+    lr: float = learning_rate(0.01, between=(2e-3, 0.1))
     hidden: int = width(64, choices=(64, 128))
     dropout: float = rate(0.3, between=(0.0, 0.9))
 
 
 class ChannelMixing(nn.Module):
-    def __init__(self, graph: Graph, inputs: int | None, outputs: int, dropout: float) -> None:
+    def __init__(self, graph: Graph, inputs: int | Features, outputs: int, dropout: float) -> None:
         super().__init__()
         self.operator = adjacency(graph, "row")
-        self.projection = Projection(graph, inputs, 3 * outputs, dropout=dropout)  # [W_L ‖ W_H ‖ W_I]
+        self.projection = Projection(inputs, 3 * outputs, dropout=dropout)  # [W_L ‖ W_H ‖ W_I]
         nn.init.uniform_(self.projection.matrix, -(outputs**-0.5), outputs**-0.5)
         self.scorers = nn.Parameter(torch.empty(3, outputs).uniform_(-1, 1))
         self.mix = nn.Parameter(torch.empty(3, 3).uniform_(-(3**-0.5), 3**-0.5))
 
-    def channels(self, z: Tensor | None) -> list[Tensor]:
+    def channels(self, z: Tensor | Features) -> list[Tensor]:
         low, high, identity = self.projection(z).chunk(3, dim=1)
         return [(self.operator @ low).relu_(), (high - self.operator @ high).relu_(), identity.relu()]
 
@@ -42,7 +40,7 @@ class ChannelMixing(nn.Module):
         scores = torch.stack([channel @ scorer for channel, scorer in zip(channels, self.scorers, strict=True)])
         return (self.mix.T @ scores.sigmoid() / 3).softmax(dim=0)
 
-    def forward(self, z: Tensor | None) -> Tensor:
+    def forward(self, z: Tensor | Features) -> Tensor:
         low, high, identity = channels = self.channels(z)
         low_share, high_share, identity_share = 3 * self.shares(channels).unsqueeze(-1)
         return (low_share * low).addcmul(high_share, high).addcmul(identity_share, identity)
@@ -58,16 +56,16 @@ class ACMGCN(Model):
     )
     starts = (
         ACMGCNConfig(features="row", weight_decay=5e-6),
-        ACMGCNConfig(features="raw", weight_decay=5e-6),
+        ACMGCNConfig(features="row", lr=0.05, dropout=0.7, weight_decay=5e-4),
         ACMGCNConfig(dropout=0.5, weight_decay=5e-3),
     )
-    _revision = 1
+    revision = 1
 
     def __init__(self, graph: Graph, config: ACMGCNConfig) -> None:
         super().__init__(graph, config)
-        self.first = ChannelMixing(graph, None, config.hidden, config.dropout)
+        self.first = ChannelMixing(graph, graph.features, config.hidden, config.dropout)
         self.second = ChannelMixing(graph, config.hidden, graph.num_classes, config.dropout)
 
     def forward(self, nodes: Tensor) -> Tensor:
         # A layer's output is never negative, so the ReLU between the two has nothing to do.
-        return self.second(self.first(None))[nodes]
+        return self.second(self.first(self.graph.features))[nodes]

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, rate, setting, width
-from gtbench.nn import Dropout, adjacency
-from gtbench.nn.layers import Perceptron
+from gtbench.nn import Dropout, Perceptron, adjacency
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,8 @@ class APPNP(Model):
         "Every node is kept, not only the largest component.",
     )
     starts = (APPNPConfig(features="row"), APPNPConfig(features="raw"), APPNPConfig(alpha=0.9))
-    _revision = 1
-    _plain = PlainAPPNP
+    revision = 1
+    plain_form = PlainAPPNP
 
     def __init__(self, graph: Graph, config: APPNPConfig) -> None:
         super().__init__(graph, config)

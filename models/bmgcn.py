@@ -16,17 +16,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-from gtbench import Config, Graph, Model, rate, setting, width
-from gtbench.contract.config import learning_rate
-from gtbench.nn import adjacency
-from gtbench.nn.layers import Perceptron, Projection, initialise_glorot
+from gtbench import Config, Graph, Model, depth, learning_rate, rate, setting, width
+from gtbench.nn import Features, Pattern, Perceptron, Projection, adjacency
 
 
 @dataclass(frozen=True)
 class BMGCNConfig(Config):
-    lr: float = learning_rate(1e-3, 1e-3, 2e-2)
+    lr: float = learning_rate(1e-3, between=(1e-3, 5e-2))
     hidden: int = width(64, choices=(64, 128))
-    layers: int = setting(3, choices=(2, 3), minimum=2)
+    layers: int = depth(3, between=(2, 3), minimum=2)
     dropout: float = rate(0.7)
     alpha: float = setting(4.0, between=(0.5, 4.0), minimum=0)
     beta: float = setting(2.0, choices=(0.0, 1.0, 2.0, 3.0, 4.0), minimum=0)
@@ -35,14 +33,14 @@ class BMGCNConfig(Config):
 class BlockLayer(nn.Module):
     """Lin(G U) + Lin'(U), projecting before it aggregates."""
 
-    def __init__(self, graph: Graph, inputs: int | None, outputs: int, dropout: float) -> None:
+    def __init__(self, inputs: int | Features, outputs: int, dropout: float) -> None:
         super().__init__()
-        self.both = Projection(graph, inputs, 2 * outputs, dropout=dropout)  # one dropout mask serves both terms
+        self.both = Projection(inputs, 2 * outputs, dropout=dropout)  # one dropout mask serves both terms
         self.biases = nn.Parameter(torch.zeros(2, outputs))
         for half in self.both.matrix.detach().chunk(2, dim=1):
             nn.init.xavier_uniform_(half)
 
-    def forward(self, z: Tensor | None, edges: Any, weights: Tensor) -> Tensor:
+    def forward(self, z: Tensor | Features, edges: Pattern, weights: Tensor) -> Tensor:
         neighbours, own = self.both(z).chunk(2, dim=1)
         return edges.multiply(weights, neighbours) + own + self.biases.sum(dim=0)
 
@@ -60,19 +58,21 @@ class BMGCN(Model):
         "With β = 0 an isolated node aggregates nothing; in the original it averages all nodes.",
         "Both stages stop by the benchmark's rule, and the losses use log-softmax.",
     )
-    starts = (BMGCNConfig(), BMGCNConfig(features="row"), BMGCNConfig(layers=2, beta=4.0, dropout=0.5, lr=0.01))
+    starts = (
+        BMGCNConfig(),
+        BMGCNConfig(features="row", lr=0.02, weight_decay=5e-6),
+        BMGCNConfig(layers=2, beta=4.0, dropout=0.5, lr=0.01),
+    )
     stages = ("soft labels", "all")
-    _revision = 1
+    revision = 1
 
     def __init__(self, graph: Graph, config: BMGCNConfig) -> None:
         super().__init__(graph, config)
         self.operator = adjacency(graph, "none", loops=config.beta)
-        self.perceptron = Perceptron(graph, config.hidden, input_dropout=0, dropout=0.5)
-        initialise_glorot(self.perceptron.first)
-        initialise_glorot(self.perceptron.second)
-        inputs = [None] + [config.hidden] * (config.layers - 2)
-        self.hidden_layers = nn.ModuleList(BlockLayer(graph, size, config.hidden, config.dropout) for size in inputs)
-        self.output_layer = BlockLayer(graph, config.hidden, graph.num_classes, dropout=0)
+        self.perceptron = Perceptron(graph, config.hidden, input_dropout=0, dropout=0.5, glorot=True)
+        inputs: list[int | Features] = [graph.features] + [config.hidden] * (config.layers - 2)
+        self.hidden_layers = nn.ModuleList(BlockLayer(size, config.hidden, config.dropout) for size in inputs)
+        self.output_layer = BlockLayer(config.hidden, graph.num_classes, dropout=0)
 
     def forward(self, nodes: Tensor) -> Tensor:
         return self.perceptron(nodes) if self.stage == "soft labels" else self.convolve(self.perceptron())[nodes]
@@ -98,7 +98,7 @@ class BMGCN(Model):
 
     def convolve(self, scores: Tensor) -> Tensor:
         edges, weights = self.operator.pattern, self.edge_weights(scores.softmax(dim=1))
-        z = None
+        z: Tensor | Features = self.graph.features
         for layer in self.hidden_layers:
             z = layer(z, edges, weights).relu()
         return self.output_layer(z, edges, weights)

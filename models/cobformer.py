@@ -19,29 +19,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from gtbench import Config, Graph, Model, rate, setting, width
-from gtbench.contract.config import decay, learning_rate, require_whole_heads
-from gtbench.nn import Dropout, FeatureLinear
-from gtbench.nn.attention import Attention
-from gtbench.nn.layers import GCNLayer
-from gtbench.nn.partition import partition
+from gtbench import Config, Graph, Model, decay, learning_rate, rate, setting, width
+from gtbench.nn import Attention, Dropout, FeatureLinear, GCNLayer, partition
 
 
 @dataclass(frozen=True)
 class CoBFormerConfig(Config):
-    lr: float = learning_rate(5e-3, 2e-3, 5e-2)
+    lr: float = learning_rate(5e-3, between=(2e-3, 5e-2))
     weight_decay: float = decay(5e-5)  # of the Transformer
     gcn_weight_decay: float = decay(1e-2)
     hidden: int = width(64, choices=(64, 128))
-    layers: int = setting(1, minimum=1)
-    heads: int = setting(1, choices=(1, 2, 4), minimum=1)
+    layers: int = setting(1, minimum=1, role="blocks")
+    heads: int = setting(1, choices=(1, 2, 4), minimum=1, divides="hidden")
     clusters: int = setting(144, choices=(112, 144, 224), minimum=1)
     alpha: float = rate(0.8, between=(0.6, 1.0))
     tau: float = setting(0.7, between=(0.3, 0.9), minimum=0)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_whole_heads(self.hidden, self.heads)
 
 
 class Block(nn.Module):
@@ -125,13 +117,18 @@ class CoBFormer(Model):
         "Validation picks the branch and the epoch together. Both branches' scores at that epoch are recorded.",
         "Padding counts in neither a cluster's mean nor the loss; in the original it counts in both.",
     )
-    starts = (CoBFormerConfig(), CoBFormerConfig(features="row"), CoBFormerConfig(alpha=1.0, gcn_weight_decay=5e-4))
-    _revision = 1
+    starts = (
+        CoBFormerConfig(),
+        CoBFormerConfig(features="row", lr=0.02, weight_decay=5e-6, gcn_weight_decay=5e-6),
+        CoBFormerConfig(alpha=1.0, gcn_weight_decay=5e-4),
+    )
+    required_packages = ("pymetis",)
+    revision = 2
 
     def __init__(self, graph: Graph, config: CoBFormerConfig) -> None:
         super().__init__(graph, config)
         self.gcn = nn.Sequential(
-            GCNLayer(graph, None, config.hidden),
+            GCNLayer(graph, graph.features, config.hidden),
             nn.ReLU(),
             Dropout(0.5),
             GCNLayer(graph, config.hidden, graph.num_classes),
@@ -141,10 +138,10 @@ class CoBFormer(Model):
         self.others = everyone[~torch.isin(everyone, graph.train_nodes)]
 
     def forward(self, nodes: Tensor) -> dict[str, Tensor]:
-        return {"gcn": self.gcn(None)[nodes], "transformer": self.transformer()[nodes]}
+        return {"gcn": self.gcn(self.graph.features)[nodes], "transformer": self.transformer()[nodes]}
 
     def loss(self, nodes: Tensor, labels: Tensor) -> Tensor:
-        gcn, transformer = self.gcn(None), self.transformer()
+        gcn, transformer = self.gcn(self.graph.features), self.transformer()
         supervised = cross_entropy(gcn[nodes], labels) + cross_entropy(transformer[nodes], labels)
         agreement = co_training(gcn[self.others], transformer[self.others], self.config.tau)
         return self.config.alpha * supervised + (1 - self.config.alpha) * agreement

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from gtbench import Config, Graph, Model, rate, setting, width
+from gtbench import Config, Graph, Model, depth, rate, setting, width
 from gtbench.nn import Dropout, FeatureLinear, adjacency
 
 
 @dataclass(frozen=True)
 class FAGCNConfig(Config):
     hidden: int = width(16, choices=(16, 32, 64))
-    layers: int = setting(4, between=(1, 8), minimum=1, _role="depth")
+    layers: int = depth(4, between=(1, 8))
     epsilon: float = setting(0.3, between=(0.1, 1.0), minimum=0)
     dropout: float = rate(0.6)
 
@@ -35,10 +35,10 @@ class FAGCN(Model):
     )
     starts = (
         FAGCNConfig(features="row", weight_decay=1e-3),
-        FAGCNConfig(features="raw", weight_decay=1e-3),
+        FAGCNConfig(features="row", lr=0.025, weight_decay=0),
         FAGCNConfig(hidden=64, layers=2, epsilon=0.7, weight_decay=5e-3),
     )
-    _revision = 1
+    revision = 1
 
     def __init__(self, graph: Graph, config: FAGCNConfig) -> None:
         super().__init__(graph, config)

@@ -11,9 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, rate, setting, width
-from gtbench.nn import Dropout, adjacency
-from gtbench.nn.hops import polynomial_terms
-from gtbench.nn.layers import Perceptron
+from gtbench.nn import Dropout, Perceptron, adjacency, polynomial_terms
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class GPRGNN(Model):
     )
     departures = ("γ is float32, and always starts from PageRank weights; the random starts are not searched.",)
     starts = (GPRGNNConfig(features="row"), GPRGNNConfig(features="raw"), GPRGNNConfig(alpha=0.9))
-    _revision = 1
+    revision = 1
 
     def __init__(self, graph: Graph, config: GPRGNNConfig) -> None:
         super().__init__(graph, config)

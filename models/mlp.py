@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from gtbench import Config, Graph, Model, rate, width
-from gtbench.nn.layers import Perceptron
+from gtbench.nn import Perceptron
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class MLP(Model):
     family = "control"
     citation = "The two-layer predictor of APPNP and GPRGNN, without their propagation."
     starts = (MLPConfig(features="row"), MLPConfig(features="raw"), MLPConfig(input_dropout=0.2, weight_decay=5e-3))
-    _revision = 1
+    revision = 1
 
     def __init__(self, graph: Graph, config: MLPConfig) -> None:
         super().__init__(graph, config)

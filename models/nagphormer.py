@@ -12,17 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gtbench import Graph, setting
-from gtbench.contract.tokenized import RESCALED, HopEncoder, TokenConfig, TokenTransformer
-from gtbench.nn import adjacency
-from gtbench.nn.attention import torch_block
-from gtbench.nn.hops import HopTokens, polynomial_terms
-from gtbench.nn.spectrum import eigenpairs
+from gtbench import Graph, TokenConfig, TokenTransformer, setting
+from gtbench.nn import EncoderBlock, HopEncoder, HopTokens, adjacency, eigenpairs, polynomial_terms
 
 
 @dataclass(frozen=True)
 class NAGphormerConfig(TokenConfig):
-    hops: int = setting(7, between=(1, 16), minimum=1, _role="hop tokens")
+    heads: int = setting(8, choices=(1, 8), minimum=1, divides="hidden")
+    hops: int = setting(7, between=(1, 16), minimum=1, role="hop tokens")
     eigenvectors: int = setting(3, choices=(0, 3, 10, 15), minimum=0)
 
 
@@ -38,7 +35,7 @@ class PlainNAGphormer(TokenTransformer):
         x = torch.cat([graph.x, torch.tensor(positional_encoding(graph, config.eigenvectors)).to(graph.device)], dim=1)
         self.tokens = torch.stack(list(polynomial_terms(adjacency(graph), x, config.hops)), dim=1)
         self.linear = nn.Linear(x.shape[1], config.hidden)
-        self.encoder = HopEncoder(config, graph.num_classes, torch_block)
+        self.encoder = HopEncoder(config, graph.num_classes, EncoderBlock.plain)
         self.initialise(self.linear)
 
     def forward(self, nodes: Tensor) -> Tensor:
@@ -54,15 +51,15 @@ class NAGphormer(TokenTransformer):
     )
     departures = (
         "The eigenvectors are solved accurately, with fixed signs and order, and the search includes using none.",
-        RESCALED,
+        *TokenTransformer.departures,
     )
     starts = (
         NAGphormerConfig(dropout=0.3),
-        NAGphormerConfig(dropout=0.3, features="row"),
+        NAGphormerConfig(features="row", lr=5e-3, hops=3),
         NAGphormerConfig(hops=2, eigenvectors=0),
     )
-    _revision = 1
-    _plain = PlainNAGphormer
+    revision = 2
+    plain_form = PlainNAGphormer
 
     def __init__(self, graph: Graph, config: NAGphormerConfig) -> None:
         super().__init__(graph, config, config.hops + 1)

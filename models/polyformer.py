@@ -14,34 +14,27 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from gtbench import Config, Graph, Model, rate, setting, width
-from gtbench.contract.config import decay, learning_rate, require_whole_heads
-from gtbench.nn import Dropout
-from gtbench.nn.attention import merge_heads, split_heads
-from gtbench.nn.hops import HopTokens
+from gtbench import Config, Graph, Model, decay, learning_rate, rate, setting, width
+from gtbench.nn import Dropout, HopTokens, merge_heads, split_heads
 
 
 @dataclass(frozen=True)
 class PolyFormerConfig(Config):
     # At 0.005 it loses 20 points on sparse Computer, so the common floor must not apply.
-    lr: float = learning_rate(5e-4, 5e-5, 1e-2, role="sensitive lr")
+    lr: float = learning_rate(5e-4, between=(5e-5, 1e-2), role="sensitive lr")
     weight_decay: float = decay(1e-3)
-    attention_lr: float = learning_rate(1e-3, 5e-5, 1e-2, role="sensitive lr")
+    attention_lr: float = learning_rate(1e-3, between=(5e-5, 1e-2), role="sensitive lr")
     attention_weight_decay: float = decay(1e-5)
     basis: Literal["monomial", "chebyshev"] = setting("monomial", choices=("monomial", "chebyshev"))
-    hops: int = setting(6, between=(1, 14), minimum=0, _role="hop tokens")
-    layers: int = setting(1, choices=(1, 2, 3, 4), minimum=1, _role="blocks")
-    hidden: int = width(256, choices=(64, 128, 256))
-    heads: int = setting(4, choices=(1, 4, 8), minimum=1)
-    feed_forward: int = width(128, choices=(64, 128, 256))
+    hops: int = setting(6, between=(1, 14), minimum=0, role="hop tokens")
+    layers: int = setting(1, choices=(1, 2, 3, 4), minimum=1, role="blocks")
+    hidden: int = width(256, choices=(16, 32, 64, 128, 256))
+    heads: int = setting(4, choices=(1, 2, 4, 8, 16), minimum=1, divides="hidden")
+    feed_forward: int = width(128, choices=(32, 64, 128, 256))
     expansion: float = setting(2.0, choices=(0.5, 1.0, 2.0), minimum=0)  # μ
     order_decay: float = setting(2.0, between=(1.0, 2.0))  # q
-    dropout: float = setting(0.9, between=(0.0, 0.9), minimum=0, maximum=1, _role="heavy dropout")
+    dropout: float = rate(0.9, between=(0.0, 0.9), role="heavy dropout")
     block_dropout: float = rate(0.6, between=(0.0, 0.9))
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_whole_heads(self.hidden, self.heads)
 
 
 class OrderLinear(nn.Module):
@@ -98,7 +91,7 @@ class PolyFormer(Model):
         PolyFormerConfig(features="raw"),
         PolyFormerConfig(hops=1, weight_decay=1e-2, dropout=0.5),
     )
-    _revision = 1
+    revision = 1
 
     def __init__(self, graph: Graph, config: PolyFormerConfig) -> None:
         super().__init__(graph, config)

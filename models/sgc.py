@@ -7,15 +7,13 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from gtbench import Config, Graph, Model, setting
-from gtbench.contract.config import learning_rate
-from gtbench.nn import FeatureLinear, adjacency
-from gtbench.nn.hops import PropagatedLinear, smooth
+from gtbench import Config, Graph, Model, learning_rate, setting
+from gtbench.nn import SmoothedLinear
 
 
 @dataclass(frozen=True)
 class SGCConfig(Config):
-    lr: float = learning_rate(0.2, 0.01, 0.5)  # row-normalised inputs are tiny, and need a large step
+    lr: float = learning_rate(0.2, between=(0.01, 0.5))  # row-normalised inputs are tiny, and need a large step
     weight_decay: float = setting(2.35e-5, between=(1e-10, 1e-2), log=True, minimum=0)
     hops: int = setting(2, between=(1, 4), minimum=0)
 
@@ -29,13 +27,11 @@ class SGC(Model):
         "The search covers K, the learning rate and larger decays, which raw features need; the original tunes decay.",
     )
     starts = (SGCConfig(features="row"), SGCConfig(features="raw"), SGCConfig(hops=1, lr=0.02, weight_decay=5e-4))
-    _revision = 1
+    revision = 1
 
     def __init__(self, graph: Graph, config: SGCConfig) -> None:
         super().__init__(graph, config)
-        operator, hops = adjacency(graph), config.hops
-        linear = FeatureLinear(graph, graph.num_classes)
-        self.propagated = PropagatedLinear(linear, lambda x: [smooth(operator, x, hops)], operator, hops)
+        self.linear = SmoothedLinear(graph, graph.num_classes, config.hops)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        return self.propagated.rows([nodes])[0] + self.propagated.linear.bias
+        return self.linear(nodes)

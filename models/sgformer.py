@@ -12,19 +12,17 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from gtbench import Config, Graph, Model, rate, setting, width
-from gtbench.contract.config import decay, learning_rate
-from gtbench.nn import Dropout, FeatureLinear
-from gtbench.nn.layers import GCNLayer
+from gtbench import Config, Graph, Model, decay, depth, learning_rate, rate, setting, width
+from gtbench.nn import Dropout, FeatureLinear, GCNLayer
 
 
 @dataclass(frozen=True)
 class SGFormerConfig(Config):
-    lr: float = learning_rate(5e-3, 1e-3, 2e-2)
+    lr: float = learning_rate(5e-3, between=(1e-3, 5e-2))
     weight_decay: float = decay(1e-2)  # of the GCN and the classifier
     global_weight_decay: float = decay(1e-2)
     hidden: int = width(64, choices=(64, 256, 512))
-    layers: int = setting(4, between=(2, 10), minimum=2, _role="depth")
+    layers: int = depth(4, between=(2, 10), minimum=2)
     dropout: float = rate(0.5)
     global_dropout: float = rate(0.3)
     graph_weight: float = rate(0.7, between=(0.1, 0.9))
@@ -74,23 +72,25 @@ class SGFormer(Model):
     )
     starts = (
         SGFormerConfig(),
-        SGFormerConfig(features="row"),
+        SGFormerConfig(features="row", layers=2, lr=0.02, weight_decay=5e-6, global_weight_decay=5e-6),
         SGFormerConfig(layers=2, graph_weight=0.3, weight_decay=5e-4, global_weight_decay=5e-4, global_dropout=0.5),
     )
-    _revision = 1
+    revision = 1
 
     def __init__(self, graph: Graph, config: SGFormerConfig) -> None:
         super().__init__(graph, config)
         hidden = config.hidden
         self.global_branch = GlobalBranch(graph, config)
-        self.graph_branch = nn.Sequential(GCNLayer(graph, None, hidden))
+        self.graph_branch = nn.Sequential(GCNLayer(graph, graph.features, hidden))
         for _ in range(config.layers - 1):
             norm = nn.BatchNorm1d(hidden) if config.norm else nn.Identity()
             self.graph_branch.extend([norm, nn.ReLU(), Dropout(config.dropout), GCNLayer(graph, hidden, hidden)])
         self.classifier = nn.Linear(hidden, graph.num_classes)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        mixed = self.global_branch()[nodes].lerp(self.graph_branch(None)[nodes], self.config.graph_weight)
+        mixed = self.global_branch()[nodes].lerp(
+            self.graph_branch(self.graph.features)[nodes], self.config.graph_weight
+        )
         return self.classifier(mixed)
 
     def parameter_groups(self) -> list[dict[str, Any]]:

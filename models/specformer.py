@@ -13,33 +13,25 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from gtbench import Config, Graph, Model, rate, setting, width
-from gtbench.contract.config import decay, learning_rate, require_whole_heads
-from gtbench.nn import Dropout
-from gtbench.nn.attention import EncoderBlock
-from gtbench.nn.layers import Perceptron, initialise_normal
-from gtbench.nn.spectrum import eigenpairs
+from gtbench import Config, Graph, Model, decay, learning_rate, rate, setting, width
+from gtbench.nn import Dropout, EncoderBlock, Perceptron, eigenpairs, initialise_normal
 
 
 @dataclass(frozen=True)
 class SpecformerConfig(Config):
     # From 5e-4 up, two layers can stay near chance where 2e-4 learns, so the common floor must not apply.
-    lr: float = learning_rate(2e-4, 2e-4, 5e-3, role="sensitive lr")
+    lr: float = learning_rate(2e-4, between=(2e-4, 5e-3), role="sensitive lr")
     weight_decay: float = decay(1e-3)
     hidden: int = width(32, choices=(32, 64))
-    heads: int = setting(2, choices=(1, 2, 4), minimum=1)
+    heads: int = setting(2, choices=(1, 2, 4), minimum=1, divides="hidden")
     layers: int = setting(2, choices=(1, 2), minimum=1)
     # Any dropout here stores and masks every attention score, which triples a fit on the whole spectrum.
-    spectrum_dropout: float = setting(0.0, choices=(0.0, 0.2, 0.5), minimum=0, maximum=1, _role="spectrum dropout")
+    spectrum_dropout: float = setting(0.0, choices=(0.0, 0.2, 0.5), minimum=0, maximum=1, role="spectrum dropout")
     feature_dropout: float = rate(0.7)
     propagation_dropout: float = rate(0.5, between=(0.0, 0.5))
     # A graph with more nodes than this keeps only `eigenpairs`, half from each end of its spectrum.
-    whole_spectrum_nodes: int = setting(10**9, minimum=0, _role="whole spectrum")
+    whole_spectrum_nodes: int = setting(10**9, minimum=0, role="whole spectrum")
     eigenpairs: int = setting(512, minimum=2)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_whole_heads(self.hidden, self.heads)
 
     def truncates(self, nodes: int) -> bool:
         return nodes > max(self.whole_spectrum_nodes, self.eigenpairs)
@@ -95,7 +87,7 @@ class Specformer(Model):
             lr=1e-3, hidden=64, heads=1, layers=1, feature_dropout=0.3, propagation_dropout=0.2, weight_decay=1e-4
         ),
     )
-    _revision = 1
+    revision = 2
 
     values: Tensor
     vectors: Tensor
@@ -126,7 +118,7 @@ class Specformer(Model):
         return (mix * self.propagation_dropout(torch.cat([h[rows, None], bases], dim=1))).sum(dim=1)
 
     @classmethod
-    def _footnote(cls, config: SpecformerConfig, nodes: int) -> str | None:
+    def footnote(cls, config: SpecformerConfig, nodes: int) -> str | None:
         if not config.truncates(nodes):
             return None
         return f"Spectrum truncated to {config.eigenpairs} eigenpairs above {config.whole_spectrum_nodes:,} nodes"

@@ -1,6 +1,8 @@
 """Tuned GCN, GraphSAGE and GAT: one network with three convolutions. Steps in ⟨ ⟩ are switches.
 
-Z⁰ = X,   Z^l = Drop(ReLU(⟨LN or BN⟩(Conv(Z^(l−1)) + ⟨Lin(Z^(l−1))⟩))),   logits = Lin(Z^L)
+Z⁰ = X or ⟨Drop(Lin(X))⟩
+Z^l = Drop(ReLU(⟨LN or BN⟩(Conv(Z^(l−1)) + ⟨Lin(Z^(l−1))⟩)))
+logits = Lin(Z^L or ⟨Σ_{l=1..L} Z^l⟩)
 
 GCN         ÂZW + bias
 GraphSAGE   PZW₁ + bias + ZW₂,   P = D̃⁻¹Ã
@@ -10,57 +12,46 @@ GAT         Σ_{j∈N(i)∪{i}} softmax_j(LeakyReLU_0.2(u·Y_i + v·Y_j)) Y_j,  
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-import torch
 from torch import Tensor, nn
 
-from gtbench import Config, Graph, Model, rate, setting, width
-from gtbench.contract.config import decay, learning_rate
-from gtbench.nn import Dropout, adjacency
-from gtbench.nn.layers import GCNLayer, Projection
+from gtbench import Config, Graph, Model, decay, depth, learning_rate, rate, setting, width
+from gtbench.nn import Dropout, Features, GATLayer, GCNLayer, Projection, adjacency
 
 NORMS = {"none": nn.Identity, "layer": nn.LayerNorm, "batch": nn.BatchNorm1d}
 
 
 @dataclass(frozen=True)
 class TunedConfig(Config):
-    lr: float = learning_rate(1e-3, 1e-3, 2e-2)
+    lr: float = learning_rate(1e-3, between=(1e-3, 5e-2))
     weight_decay: float = decay(1e-2)
     hidden: int = width(512, choices=(64, 256, 512))
-    layers: int = setting(2, between=(1, 10), minimum=1, _role="depth")
+    layers: int = depth(2, between=(1, 16))
     dropout: float = rate(0.5, between=(0.2, 0.7))
     norm: Literal["none", "layer", "batch"] = setting("none", choices=tuple(NORMS))
     residual: bool = setting(False, choices=(False, True))
+    pre_linear: bool = setting(False, choices=(False, True))
+    jumping_knowledge: bool = setting(False, choices=(False, True))
 
 
 def starting_points(citeseer: TunedConfig) -> tuple[TunedConfig, ...]:
+    """After the authors' settings for Citeseer, their recipes for co-purchase and for heterophilous graphs."""
     # The learned residual is the path for a node's own features.
-    own_features = TunedConfig(residual=True, norm="layer", weight_decay=5e-5)
-    return citeseer, citeseer._with({"features": "row"}), own_features
+    shallow = TunedConfig(features="row", layers=3, norm="layer", residual=True, lr=5e-3, weight_decay=5e-5)
+    deep = TunedConfig(
+        pre_linear=True, hidden=64, layers=10, norm="batch", residual=True, dropout=0.3, lr=0.01, weight_decay=0
+    )
+    return citeseer, shallow, deep
 
 
 class SAGELayer(nn.Module):
-    def __init__(self, graph: Graph, inputs: int | None, outputs: int) -> None:
+    def __init__(self, graph: Graph, inputs: int | Features, outputs: int) -> None:
         super().__init__()
         self.operator = adjacency(graph, "row")
-        self.neighbours = Projection(graph, inputs, outputs, bias=True)  # P's rows sum to 1, so the bias can go first
-        self.own = Projection(graph, inputs, outputs)
+        self.neighbours = Projection(inputs, outputs, bias=True)  # P's rows sum to 1, so the bias can go first
+        self.own = Projection(inputs, outputs)
 
-    def forward(self, z: Tensor | None) -> Tensor:
+    def forward(self, z: Tensor | Features) -> Tensor:
         return self.operator @ self.neighbours(z) + self.own(z)
-
-
-class GATLayer(nn.Module):
-    def __init__(self, graph: Graph, inputs: int | None, outputs: int) -> None:
-        super().__init__()
-        self.edges = adjacency(graph).pattern
-        self.projection = Projection(graph, inputs, outputs, glorot=True)
-        bound = (6 / (1 + outputs)) ** 0.5
-        self.scorers = nn.Parameter(torch.empty(2, outputs).uniform_(-bound, bound))  # u and v
-
-    def forward(self, z: Tensor | None) -> Tensor:
-        y = self.projection(z)
-        scores = nn.functional.leaky_relu(self.edges.pair_sum(*self.scorers @ y.T), 0.2)
-        return self.edges.multiply(self.edges.softmax(scores), y)
 
 
 class TunedGNN(Model):
@@ -69,25 +60,35 @@ class TunedGNN(Model):
         "Luo, Shi and Wu. Classic GNNs are Strong Baselines: Reassessing GNNs for Node Classification. "
         "NeurIPS 2024, arXiv 2406.08993."
     )
-    departures = ("The settings are searched again on the benchmark's validation sets, and training stops early.",)
+    departures = (
+        "The settings are searched again on the benchmark's validation sets, and training stops early.",
+        "The search leaves out the learning rate of 3e-5 that the authors use on Questions alone.",
+    )
     convolution: ClassVar[type[nn.Module]]
 
     def __init__(self, graph: Graph, config: TunedConfig) -> None:
         super().__init__(graph, config)
-        hidden, inputs = config.hidden, [None] + [config.hidden] * (config.layers - 1)
+        hidden = config.hidden
+        self.pre_linear = Projection(graph.features, hidden, bias=True) if config.pre_linear else None
+        inputs: list[int | Features] = [hidden if config.pre_linear else graph.features]
+        inputs += [hidden] * (config.layers - 1)
         self.convolutions = nn.ModuleList(self.convolution(graph, size, hidden) for size in inputs)
-        self.residuals = nn.ModuleList(Projection(graph, size, hidden, bias=True) for size in inputs if config.residual)
+        self.residuals = nn.ModuleList(Projection(size, hidden, bias=True) for size in inputs if config.residual)
         self.norms = nn.ModuleList(NORMS[config.norm](hidden) for _ in inputs)
         self.dropout = Dropout(config.dropout)
         self.head = nn.Linear(hidden, graph.num_classes)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        z = None  # the features
-        for layer, convolution in enumerate(self.convolutions):
-            z = convolution(z) + self.residuals[layer](z) if self.residuals else convolution(z)
-            z = self.norms[layer](z)
-            z = self.dropout((z[nodes] if layer == len(self.convolutions) - 1 else z).relu())
-        return self.head(z)
+        x = self.graph.features
+        z, outputs = self.dropout(self.pre_linear(x)) if self.pre_linear else x, []
+        for layer in range(self.config.layers - 1):
+            z = self.dropout(self.convolve(layer, z).relu())
+            outputs += [z[nodes]] if self.config.jumping_knowledge else []
+        return self.head(sum(outputs, self.dropout(self.convolve(-1, z)[nodes].relu())))
+
+    def convolve(self, layer: int, z: Tensor | Features) -> Tensor:
+        convolved = self.convolutions[layer](z)
+        return self.norms[layer](convolved + self.residuals[layer](z) if self.residuals else convolved)
 
 
 class PlainGCN(Model):
@@ -97,7 +98,9 @@ class PlainGCN(Model):
         from torch_geometric.nn import GCNConv
 
         super().__init__(graph, config)
-        hidden, inputs = config.hidden, [graph.num_features] + [config.hidden] * (config.layers - 1)
+        hidden = config.hidden
+        self.pre_linear = nn.Linear(graph.num_features, hidden) if config.pre_linear else None
+        inputs = [hidden if config.pre_linear else graph.num_features] + [hidden] * (config.layers - 1)
         self.convolutions = nn.ModuleList(GCNConv(size, hidden, cached=True) for size in inputs)
         self.residuals = nn.ModuleList(nn.Linear(size, hidden) for size in inputs if config.residual)
         self.norms = nn.ModuleList(NORMS[config.norm](hidden) for _ in inputs)
@@ -105,12 +108,13 @@ class PlainGCN(Model):
         self.head = nn.Linear(hidden, graph.num_classes)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        z = self.graph.x
+        z, outputs = self.dropout(self.pre_linear(self.graph.x)) if self.pre_linear else self.graph.x, []
         for layer, convolution in enumerate(self.convolutions):
             convolved = convolution(z, self.graph.edge_index)
             z = self.norms[layer](convolved + self.residuals[layer](z) if self.residuals else convolved)
             z = self.dropout(z.relu())
-        return self.head(z[nodes])
+            outputs.append(z)
+        return self.head((sum(outputs[:-1], z) if self.config.jumping_knowledge else z)[nodes])
 
 
 class GCN(TunedGNN):
@@ -118,8 +122,8 @@ class GCN(TunedGNN):
     display = "GCN"
     convolution = GCNLayer
     starts = starting_points(TunedConfig())
-    _revision = 1
-    _plain = PlainGCN
+    revision = 1
+    plain_form = PlainGCN
 
 
 class GraphSAGE(TunedGNN):
@@ -127,7 +131,7 @@ class GraphSAGE(TunedGNN):
     display = "GraphSAGE"
     convolution = SAGELayer
     starts = starting_points(TunedConfig(layers=3, dropout=0.2))
-    _revision = 1
+    revision = 1
 
 
 class GAT(TunedGNN):
@@ -135,4 +139,4 @@ class GAT(TunedGNN):
     display = "GAT"
     convolution = GATLayer
     starts = starting_points(TunedConfig(hidden=256, layers=3, residual=True))
-    _revision = 1
+    revision = 1

@@ -18,21 +18,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gtbench import Graph, setting
-from gtbench.contract.tokenized import RESCALED, HopEncoder, TokenConfig, TokenTransformer
-from gtbench.nn.hops import HopTokens
-from gtbench.nn.pagerank import top_pagerank
-from gtbench.nn.partition import partition
+from gtbench import Graph, TokenConfig, TokenTransformer, setting
+from gtbench.nn import HopEncoder, HopTokens, partition, top_pagerank
 
 AUTHORS_CONTENT_PUSH = (1e-2, 100)  # the tolerance, and the cap on pops
 
 
 @dataclass(frozen=True)
 class VCRGraphormerConfig(TokenConfig):
-    hops: int = setting(3, between=(1, 7), minimum=1, _role="hop tokens")
+    hops: int = setting(3, between=(1, 7), minimum=1, role="hop tokens")
     parts: int = setting(10, choices=(10, 50), minimum=1)
-    structure_tokens: int = setting(5, between=(1, 16), minimum=0, _role="node tokens")
-    content_tokens: int = setting(5, between=(1, 20), minimum=0, _role="node tokens")
+    structure_tokens: int = setting(5, between=(1, 16), minimum=0, role="node tokens")
+    content_tokens: int = setting(5, between=(1, 20), minimum=0, role="node tokens")
     content_pagerank: Literal["push", "exact"] = "push"
 
 
@@ -59,14 +56,15 @@ class VCRGraphormer(TokenTransformer):
         "The structure graph's PageRank is exact, in place of a push at tolerance 1e-7.",
         "The content graph keeps the authors' coarse push, which rarely reaches a class node. `content_pagerank=exact` "
         "does, but then a training node's own label shapes its tokens while a test node's does not.",
-        RESCALED,
+        *TokenTransformer.departures,
     )
     starts = (
         VCRGraphormerConfig(),
-        VCRGraphormerConfig(features="row"),
+        VCRGraphormerConfig(features="row", lr=5e-3),
         VCRGraphormerConfig(hops=2, structure_tokens=1, content_tokens=1),
     )
-    _revision = 1
+    required_packages = ("pymetis",)
+    revision = 2
 
     token_nodes: Tensor
     token_weights: Tensor
@@ -85,11 +83,8 @@ class VCRGraphormer(TokenTransformer):
         self.initialise(nn.ModuleList([self.hop_tokens, self.weight_projection]))
 
     def embed(self, nodes: Tensor) -> Tensor:
-        terms = self.hop_tokens.whole()
-        hops = torch.stack([term.index_select(0, nodes) for term in terms], dim=1)
-        with_virtual = nn.functional.pad(terms[0], (0, 0, 0, 1))
-        tokens = torch.cat([hops, nn.functional.embedding(self.token_nodes[nodes], with_virtual)], dim=1)
-        return tokens + self.weight_projection(self.token_weights[nodes].unsqueeze(-1)) + self.hop_tokens.linear.bias
+        tokens = self.hop_tokens(nodes, self.token_nodes[nodes])
+        return tokens + self.weight_projection(self.token_weights[nodes].unsqueeze(-1))
 
     def forward(self, nodes: Tensor) -> Tensor:
         return self.encoder(self.embed(nodes))

@@ -1,16 +1,13 @@
 import os
 import shutil
 import tempfile
-from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from gtbench.cli.main import main
-from gtbench.experiment import sweep
-from gtbench.experiment.options import Options
-from gtbench.experiment.profile import load_profile
-from gtbench.experiment.task import prepare_process
+from gtbench.experiment.fit import prepare_process
+from gtbench.protocol import profile
 from helpers import InProcessExecutor
 
 settings.register_profile(
@@ -39,13 +36,35 @@ def empty_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def workers(monkeypatch):
-    """Fits run in this process, for a few epochs. Returns the list of the tasks that were trained."""
-    executor = InProcessExecutor()
-    for module in (sweep.__name__, "gtbench.cli.verify", "gtbench.cli.predict"):
-        monkeypatch.setattr(f"{module}.open_executor", lambda options: executor)
-    short = property(lambda options: replace(load_profile(options.profile), epochs=5, patience=2))
-    monkeypatch.setattr(Options, "loaded_profile", short)
-    return executor.tasks
+    """Fits run in this process, for a few epochs. Returns the list of the fits that were made."""
+    return _in_process(monkeypatch, InProcessExecutor(epochs=5, patience=2))
+
+
+@pytest.fixture
+def whole_fits(monkeypatch):
+    """The same, for as many epochs as the protocol says."""
+    return _in_process(monkeypatch, InProcessExecutor())
+
+
+def _in_process(monkeypatch, executor):
+    for module in ("experiment.completion", "cli.verify", "cli.predict"):
+        monkeypatch.setattr(f"gtbench.{module}.open_executor", lambda resources: executor)
+    return executor.fits
+
+
+@pytest.fixture
+def edit_profile(tmp_path, monkeypatch):
+    """Replaces text in a copy of a profile's file."""
+    monkeypatch.setattr(profile, "FOLDER", shutil.copytree(profile.FOLDER, tmp_path / "profiles"))
+
+    def edit(name, old, new):
+        path = profile.FOLDER / f"{name}.toml"
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+        profile.load_profile.cache_clear()
+
+    yield edit
+    profile.load_profile.cache_clear()
 
 
 @pytest.fixture

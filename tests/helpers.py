@@ -3,9 +3,11 @@ import subprocess
 import sys
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -13,13 +15,16 @@ import torch
 from gtbench._files import builtin_names
 from gtbench.contract.registry import Registry
 from gtbench.data.graph import GraphData
+from gtbench.data.shared import GraphReference
 from gtbench.data.splits import evaluation_split
 from gtbench.experiment.checks import Checks, small_graph
-from gtbench.experiment.options import Options
+from gtbench.experiment.completion import complete
+from gtbench.experiment.fit import execute
 from gtbench.experiment.plan import make_plan
-from gtbench.experiment.sweep import sweep
-from gtbench.experiment.task import execute
 from gtbench.experiment.trainer import build
+from gtbench.records.lookup import find_protocol
+from gtbench.report.results import load_results
+from gtbench.request import Request
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLES = ROOT / "tests" / "samples"
@@ -67,16 +72,19 @@ def write_plugin(path, name="mine", behaviour="pass"):
 class InProcessExecutor:
     lost = ()
 
-    def __init__(self):
-        self.tasks = []
+    def __init__(self, **limits):
+        self.fits, self._limits = [], limits
 
     def slots(self):
         return 1
 
-    def submit(self, task, data):
-        self.tasks.append(task)
+    def share(self, graph):
+        return GraphReference(graph.content_hash, graph)
+
+    def submit(self, fit):
+        self.fits.append(fit := replace(fit, conditions=msgspec.structs.replace(fit.conditions, **self._limits)))
         future = Future()
-        future.set_result(execute(task, data, "cpu"))
+        future.set_result(execute(fit, "cpu"))
         return future
 
     def close(self):
@@ -95,9 +103,10 @@ def module_of(name):
 def make(name, data=DATA, plain=False, seed=0, device="cpu", **changes):
     """A built-in model in evaluation mode, at its first starting point under the quick profile."""
     model = builtin_models()[name]
-    config = Checks(model).search.starts[0]._with({"features": "raw", **changes})
+    start = Checks(model).search.starts[0]
+    config = start._with({**({"features": "raw"} if hasattr(start, "features") else {}), **changes})
     train = evaluation_split(data, "dense", 0).train
-    return build(model._plain if plain else model, config, data, train, seed, device).eval()
+    return build(model.plain_form if plain else model, config, data, train, seed, device).eval()
 
 
 def shaken(model, scale=0.2):
@@ -132,7 +141,8 @@ def features(data=DATA):
 def dense_operator(normalisation="symmetric", loops=1, data=DATA):
     matrix = torch.from_numpy(data.adjacency.toarray()) + loops * torch.eye(len(data.labels))
     degrees = matrix.sum(dim=1, keepdim=True).clamp(min=1)
-    return {"symmetric": matrix / (degrees * degrees.T).sqrt(), "row": matrix / degrees, "none": matrix}[normalisation]
+    divisors = {"symmetric": (degrees * degrees.T).sqrt(), "row": degrees, "column": degrees.T, "none": 1}
+    return matrix / divisors[normalisation]
 
 
 def parameter_count(model):
@@ -186,20 +196,43 @@ def write_graph(path="tiny.npz", labels=DATA.labels, given=False):
 def train_cells(**options):
     """Trains without writing a report, and returns each cell's progress."""
     defaults = {"profile": "quick", "results": "store", "splits": ["dense"], "studies": []}
-    chosen = Options(**{**defaults, **options, "datasets": options.get("datasets") or [write_graph()]})
-    plan, store = make_plan(chosen), chosen.open_store()
-    sweep(plan, store)
-    return [cell.progress(store.records) for cell in plan.cells]
+    plan = make_plan(Request.of(**{**defaults, **options, "datasets": options.get("datasets") or [write_graph()]}))
+    complete(plan)
+    return [cell.progress(plan.store.records) for cell in plan.cells]
 
 
-def stored_records(folder):
-    lines = [line for path in sorted(Path(folder).rglob("*.jsonl")) for line in path.read_text().split("\n")[:-1]]
-    return list(map(json.loads, lines))
+def results_of(**flags):
+    """What `report` would show."""
+    request = Request.of(**flags)
+    store = request.paths.open_store(request.protocol.label)
+    return load_results(store, find_protocol(store, request)[0])
+
+
+def record_files(folder="store"):
+    return sorted(Path(folder).glob("records/*/*/*.jsonl"))
+
+
+def stored_records(folder="store"):
+    """Each fit's line, with the model that its file is named after."""
+    lines = [(path, json.loads(line)) for path in record_files(folder) for line in path.read_text().split("\n")[:-1]]
+    return [{**line, "model": path.name.split(".")[0]} for path, line in lines if line["kind"] != "environment"]
 
 
 def numbers_in(folder):
     """What must repeat exactly, by record."""
-    names = ("key", "status", "config", "validation", "objective", "test", "epochs", "best_epoch")
+    names = (
+        "key",
+        "kind",
+        "config",
+        "validation",
+        "objective",
+        "rungs",
+        "cut",
+        "test",
+        "epochs",
+        "best_epoch",
+        "curve",
+    )
     return sorted(([record.get(name) for name in names] for record in stored_records(folder)), key=lambda row: row[0])
 
 

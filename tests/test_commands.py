@@ -13,8 +13,10 @@ from torch_geometric.data import Data
 
 import gtbench
 from gtbench.experiment import executors
-from gtbench.experiment.options import Options
-from helpers import DATA, ROOT, SAMPLES, builtin_models, train_cells, write_graph
+from gtbench.records.lines import encoded
+from gtbench.records.record import Environment
+from gtbench.request import Request, Resources
+from helpers import DATA, ROOT, SAMPLES, builtin_models, record_files, train_cells, write_graph
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,7 @@ from helpers import DATA, ROOT, SAMPLES, builtin_models, train_cells, write_grap
         ("--models swapgtt", "unknown model 'swapgtt'. Did you mean swapgt"),
         ("--datasets computers", "Did you mean computer?"),
         ("--studies swapq", "Did you mean swap_"),
-        ("--profile fast", "Choose from: cpu, paper, quick"),
+        ("--profile fast", "Choose from: cpu, next, paper, quick"),
         ("--splits spares", "Did you mean sparse?"),
         ("--metric f1", "accuracy, macro_f1, roc_auc"),
         ("reprot", "Did you mean report?"),
@@ -37,7 +39,11 @@ from helpers import DATA, ROOT, SAMPLES, builtin_models, train_cells, write_grap
         ("--models swapgt --set hidden=30", "multiple of heads"),
         ("--models swapgt --set similarity=cosin", "Did you mean cosine?"),
         ("--models sgc --studies cal", "belongs to swapgt"),
-        ("--splits given", "brings no split of its own"),
+        ("--splits given --datasets acm", "brings no split of its own"),
+        ("--splits given --profile quick", "no dataset of the profile quick brings a split"),
+        ("--splits 10-10-70", "sum to 100"),
+        ("--splits 0-shot", "no training node"),
+        ("merge nowhere", "is not a folder of results"),
         ("--device cuda:99", "there is no device cuda:99"),
         ("--device gpu", "unknown device"),
         ("--datasets no/such/folder", "there is no file or folder"),
@@ -79,9 +85,9 @@ def test_only_the_default_protocol_writes_results_and_reports(command, workers):
     assert not Path("results").exists() and not Path("reports").exists()
     assert Path("gtbench-output/.gitignore").read_text() == "*\n"
     assert Path("gtbench-output/reports/cpu-runs1/tables/dense.tex").exists()
-    assert (
-        Options(runs=5).reports_folder() == Path("reports") and Options().open_store().home == Path("results").resolve()
-    )
+    plain = Request.of(runs=5)
+    assert plain.paths.reports_folder(plain.protocol.label) == Path("reports")
+    assert plain.paths.open_store(plain.protocol.label).home == Path("results").resolve()
 
 
 def test_a_dataset_that_cannot_be_had_is_a_warning_unless_named(command, empty_cache, monkeypatch):
@@ -99,7 +105,7 @@ def test_verify_notices_a_changed_number(command, workers):
     train_cells(models=["sgc", "mlp"], datasets=["csbm"], trials=0)
     status, output, _ = command("verify --results store")
     assert status == 0 and output.count("same") == 2
-    path = Path("store/records/csbm/dense/mlp.jsonl")
+    path = record_files()[0]
     path.write_text(path.read_text().replace('"test":{"accuracy":0.', '"test":{"accuracy":0.0'))
     status, output, _ = command("verify --results store")
     assert status == 1 and "1 of 2 differ" in output
@@ -107,10 +113,11 @@ def test_verify_notices_a_changed_number(command, workers):
 
 def test_a_gpus_records_neither_time_a_cpu_nor_come_first_in_verify(command, workers):
     train_cells(models=["mlp"], datasets=["csbm"], splits=["dense", "sparse"], trials=0)
-    for split, changes in (("dense", '"cpu"'), ("sparse", '"a GPU"')):
-        path = Path(f"store/records/csbm/{split}/mlp.jsonl")
-        seconds = f'"seconds":{9000 if split == "dense" else 6000}'
-        path.write_text(re.sub(r'"seconds":[\d.]+', seconds, path.read_text().replace('"cpu"', changes)))
+    for split, device, seconds in (("dense", "cpu", 9000), ("sparse", "a GPU", 6000)):
+        (path,) = Path(f"store/records/csbm/{split}").iterdir()
+        environment, runs = Environment(machine="made up", device=device), path.read_text().split("\n", 1)[1]
+        runs = re.sub(r'"environment":"\w+"', f'"environment":"{environment.name}"', runs)
+        path.write_text(encoded([environment]).decode() + re.sub(r'"seconds":[\d.]+', f'"seconds":{seconds}', runs))
     output = command("--profile quick --models mlp --trials 0 --runs 3 --device cpu --results store --dry-run")[1]
     assert "dense: 1 fit, about 2.5 h" in output and "sparse: 1 fit, about 1 s" in output
     assert "dense" in command("verify --results store")[1]
@@ -158,10 +165,10 @@ def test_the_python_call_does_the_commands_work(command, workers):
 
 def test_each_gpu_gets_a_worker(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
-    assert executors.worker_devices(Options()) == ["cuda:0", "cuda:1", "cuda:2"]
-    assert executors.worker_devices(Options(device=["cuda:2", "cuda:0"], jobs=3)) == ["cuda:2", "cuda:0", "cuda:2"]
+    assert executors.worker_devices(Resources()) == ["cuda:0", "cuda:1", "cuda:2"]
+    assert executors.worker_devices(Resources(device=["cuda:2", "cuda:0"], jobs=3)) == ["cuda:2", "cuda:0", "cuda:2"]
     monkeypatch.setattr(executors, "total_memory", lambda: 4 * 2**30)
-    assert executors.worker_devices(Options(device="cpu")) == ["cpu"]
+    assert executors.worker_devices(Resources(device=["cpu"])) == ["cpu"]
 
 
 def test_help_imports_nothing_heavy_and_a_bare_checkout_says_how_to_install():

@@ -1,23 +1,38 @@
 """The contract and the fairness checks, over the whole registry."""
 
+import ast
 import json
+import re
+from dataclasses import replace
 from typing import Literal, get_args, get_origin, get_type_hints
 
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gtbench import GtbenchError
+import gtbench
+import gtbench.nn
+from gtbench import GtbenchError, Stage
 from gtbench._files import builtin_names
-from gtbench.data.catalog import open_dataset
+from gtbench.contract.model import enter_stage, learns, run_epoch
 from gtbench.data.splits import evaluation_split
 from gtbench.data.synthetic import contextual_block_model
 from gtbench.experiment.checks import Checks, logits_of
-from gtbench.experiment.task import Task, execute
-from gtbench.experiment.trainer import Updates
+from gtbench.experiment.fit import execute
 from gtbench.nn import features as feature_layouts
-from gtbench.records.cell import Conditions
-from helpers import DATA, ROOT, builtin_models, close, every_model, make, odd_graphs, shaken, train_cells, write_graph
+from helpers import (
+    DATA,
+    ROOT,
+    builtin_models,
+    close,
+    every_model,
+    make,
+    odd_graphs,
+    shaken,
+    stored_records,
+    train_cells,
+    write_graph,
+)
 
 FINGERPRINTS = ROOT / "tests" / "fingerprints.json"
 
@@ -39,40 +54,67 @@ def test_test_labels_steer_no_choice_and_a_record_is_enough_to_retrain(name, wor
     scrambled = DATA.labels.copy()
     scrambled[test] = (scrambled[test] + 1) % 3
     graphs = [write_graph("true.npz", given=True), write_graph("scrambled.npz", scrambled, given=True)]
-    true, other = train_cells(models=[name], datasets=graphs, splits=["given"], trials=4, runs=1)
+    true, other = train_cells(models=[name], datasets=graphs, splits=["given"], trials=5, runs=1)
 
     def choices(progress):
+        fits = progress.trials + progress.runs
         return [
-            [fit[key] for key in ("config", "best_epoch", "epochs", "validation")]
-            for fit in progress.trials + progress.runs
+            [fit.config, fit.best_epoch, fit.epochs, getattr(fit, "validation", None) or fit.objective] for fit in fits
         ]
 
-    assert choices(true) == choices(other) and len(choices(true)) == 5
-    assert true.runs[0]["test"] != other.runs[0]["test"]
-    assert not any("test" in trial for trial in true.trials)
-    run = true.runs[0]
-    task = Task(
-        run["key"], "run", run["number"], workers[0].entry, "true", Conditions(**run["conditions"]), run["config"]
-    )
-    assert execute(task, open_dataset("true.npz", {}).graph, "cpu")["test"] == run["test"]
+    assert choices(true) == choices(other) and len(choices(true)) == 6
+    assert true.runs[0].test != other.runs[0].test
+    assert not any("test" in record for record in stored_records() if record["kind"] == "trial")
+    again = replace(workers[0], kind="run", number=0, config=true.runs[0].config, bars={})
+    assert execute(again, "cpu").record.test == true.runs[0].test
 
 
 def test_all_cells_get_the_same_trials_and_splits(workers):
     cells = train_cells(trials=1, runs=2, splits=["sparse"])
     assert [progress.cell.model for progress in cells] == builtin_names()["models"]
-    hashes = {tuple(fit["split_hash"] for fit in progress.trials + progress.runs) for progress in cells}
-    assert len(hashes) == 1 and len(set(hashes.pop())) == 3
+    hashes = {
+        tuple(fit.split(fit.graph.open()).content_hash for fit in workers if fit.model.name == name)
+        for name in builtin_models()
+    }
+    assert len(hashes) == 1 and len(set(own := hashes.pop())) == 3
+    assert {tuple(run.split_hash for run in progress.runs) for progress in cells} == {own[1:]}
+
+
+def test_built_in_models_use_the_public_api_alone():
+    public = {"gtbench": gtbench.__all__, "gtbench.nn": gtbench.nn.__all__}
+    private = []
+    for path in (ROOT / "models").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("gtbench"):
+                private += [alias.name for alias in node.names if alias.name not in public.get(node.module, ())]
+            elif isinstance(node, ast.Import):
+                private += [alias.name for alias in node.names if alias.name.startswith("gtbench")]
+            elif isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
+                private += [node.attr] * (getattr(node.value, "id", "") != "self")
+            elif isinstance(node, ast.keyword) and (node.arg or "").startswith("_"):
+                private.append(node.arg)
+    assert private == []
+    manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [name for names in public.values() for name in names if f"`{name}" not in manual] == []
+    assert all(getattr(gtbench, name) for name in gtbench.__all__)
+
+
+def test_no_code_outside_the_models_names_one():
+    names = re.compile("|".join(rf"\b{name}\b" for name in builtin_names()["paper"]), re.IGNORECASE)
+    # Format 1's frozen description of its protocol is data.
+    files = [path for path in (ROOT / "benchmark").rglob("*.py") if path.name != "format1.py"]
+    assert [path.name for path in files if names.search(path.read_text(encoding="utf-8"))] == []
 
 
 @every_model
 def test_every_switch_changes_the_output(name):
     checks = Checks(builtin_models()[name])
     start = checks.search.starts[0]
-    before = logits_of(checks.trained(start, steps=1))
+    before = logits_of(checks.trained(start, epochs=1))
     for field, kind in get_type_hints(type(start)).items():
         for value in get_args(kind) if get_origin(kind) is Literal else (False, True) if kind is bool else ():
-            if value != getattr(start, field):
-                assert not torch.equal(logits_of(checks.trained(start._with({field: value}), steps=1)), before), field
+            if value != getattr(start, field) and field != "frequent_columns":  # it acts above 512 features
+                assert not torch.equal(logits_of(checks.trained(start._with({field: value}), epochs=1)), before), field
 
 
 @every_model
@@ -91,9 +133,10 @@ def test_odd_graphs_give_finite_results_or_a_clear_message(name):
             with pytest.raises(GtbenchError, match="k = 10 needs a graph of more than 10 nodes"):
                 make(name, data)
             continue
-        model = make(name, data, features="row")
+        model = make(name, data, **{"features": "row"} if name != "label_propagation" else {})
         model.batch_size = len(model.graph.train_nodes) - 1  # the second batch holds one node
-        Updates(model).run_epoch()
+        if learns(model):
+            run_epoch(model)
         assert logits_of(model).isfinite().all(), label
 
 
@@ -109,28 +152,34 @@ def test_no_tensor_is_n_by_n(name):
     shapes = set()
     data = contextual_block_model(nodes=303, classes=3, features=8, edges=900, homophily=0.8, signal=3, seed=0)
     with Watch():
-        Updates(make(name, data)).run_epoch()
+        model = make(name, data)
+        run_epoch(model) if learns(model) else logits_of(model)
     assert shapes and not [shape for shape in shapes if sum(303 <= size < 320 for size in shape) > 1]
 
 
 def fingerprint(name):
-    model = builtin_models()[name]
-    checks = Checks(model)
-    logits = [logits_of(checks.trained(start)) for start in checks.search.starts]
-    return [model._revision, [round(value, 5) for each in logits for value in (each.std().item(), each[0, 0].item())]]
+    """Untrained logits, then each stage's first losses. Trained logits would not do: before a BatchNorm, Adam turns a
+    bias's rounding errors into whole steps."""
+    checks, values = Checks(builtin_models()[name]), []
+    for start in checks.search.starts:
+        for stage in map(Stage.of, checks.model.stages):
+            model = checks.trained(start, epochs=0)
+            enter_stage(model, stage)
+            values.append(logits_of(model).std().item())
+            values += [run_epoch(model) or logits_of(model).std().item() for _ in range(2 * learns(model))]
+    return [checks.model.revision, [round(value, 5) for value in values]]
 
 
 @every_model
 def test_results_do_not_move_without_a_new_revision(name):
     revision, values = json.loads(FINGERPRINTS.read_text())[name]
-    advice = "if results are meant to change, raise _revision and run: python tests/test_contract.py"
-    tolerance = min(1e-3, 0.02 * max(map(abs, values)))  # Specformer's logits start near zero
-    assert fingerprint(name) == [revision, pytest.approx(values, rel=0.01, abs=tolerance)], advice
+    advice = "if results are meant to change, raise revision and run: python tests/test_contract.py"
+    assert fingerprint(name) == [revision, pytest.approx(values, rel=2e-3, abs=2e-5)], advice
 
 
 if __name__ == "__main__":
     known = json.loads(FINGERPRINTS.read_text()) if FINGERPRINTS.exists() else {}
     for name, model in builtin_models().items():
-        if known.get(name, [None])[0] != model._revision:
+        if known.get(name, [None])[0] != model.revision:
             known[name] = fingerprint(name)
     FINGERPRINTS.write_text("{\n" + ",\n".join(f' "{name}": {value}' for name, value in known.items()) + "\n}\n")

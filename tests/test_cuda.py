@@ -3,10 +3,10 @@
 import pytest
 import torch
 
+from gtbench.contract.model import learns, run_epoch
 from gtbench.experiment.checks import Checks, logits_of
-from gtbench.experiment.trainer import Updates
 from gtbench.nn import features as feature_layouts
-from helpers import builtin_models, close, every_model, make, odd_graphs, shaken, stored_records, write_graph
+from helpers import builtin_models, close, every_model, make, odd_graphs, results_of, shaken, write_graph
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 
@@ -24,6 +24,8 @@ def settings_to_try(name):
 
 
 def gradients_of(model):
+    if not list(model.parameters()):
+        return []
     loss = model.loss(model.graph.train_nodes, model.graph.train_labels)
     return [gradient.cpu() for gradient in torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True)]
 
@@ -46,7 +48,8 @@ def test_odd_graphs_train(name):
     for label, data in odd_graphs().items():
         if label != "six nodes":
             model = make(name, data, device="cuda")
-            Updates(model).run_epoch()
+            if learns(model):
+                run_epoch(model)
             assert logits_of(model).isfinite().all(), label
 
 
@@ -54,4 +57,4 @@ def test_the_command_trains_on_the_gpu_and_says_so(command):
     line = f"--profile quick --datasets {write_graph()} --models core --studies none --device cuda --results store"
     status, _, errors = command(line)
     assert status == 0, errors
-    assert {record["provenance"]["device"] for record in stored_records("store")} == {torch.cuda.get_device_name(0)}
+    assert set(results_of(results="store").runs["device"]) == {torch.cuda.get_device_name(0)}

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 from gtbench import GtbenchError
 from gtbench.data.catalog import open_dataset, registered_datasets
 from gtbench.data.published import read_wikics
-from helpers import DATA, write_graph
+from helpers import DATA, train_cells, write_graph
 
 # Nodes, edges, features, classes, homophily, non-zero features, isolated nodes, unlabelled nodes.
 REAL = {
@@ -21,6 +21,28 @@ REAL = {
     "blogcatalog": (5196, 171743, 8189, 6, 0.401, 369435, 0, 0),
     "uai2010": (3067, 28308, 4973, 19, 0.364, 2100874, 6, 0),
     "flickr": (7575, 239738, 12047, 9, 0.239, 182517, 0, 0),
+    "cora": (2708, 5278, 1433, 7, 0.81, 49216, 0, 0),
+    "pubmed": (19717, 44324, 500, 3, 0.802, 988031, 0, 0),
+    "cs": (18333, 81894, 6805, 15, 0.808, 1092079, 0, 0),
+    "physics": (34493, 247962, 8415, 5, 0.931, 1137311, 0, 0),
+    "chameleon": (890, 8854, 2325, 5, 0.236, 9903, 0, 0),
+    "squirrel": (2223, 46998, 2089, 5, 0.207, 32481, 0, 0),
+    "minesweeper": (10000, 39402, 7, 2, 0.683, 10000, 0, 0),
+    "tolokers": (11758, 519000, 10, 2, 0.595, 61101, 0, 0),
+}
+# The number of official splits, and the first one's training, validation and test nodes.
+OFFICIAL = {
+    "cora": (1, 140, 500, 1000),
+    "citeseer": (1, 120, 500, 1000),
+    "pubmed": (1, 60, 500, 1000),
+    "photo": (1, 4590, 1530, 1530),
+    "computer": (1, 8251, 2750, 2751),
+    "cs": (1, 10999, 3666, 3668),
+    "physics": (1, 20695, 6898, 6900),
+    "chameleon": (10, 409, 287, 194),
+    "squirrel": (10, 1053, 718, 452),
+    "minesweeper": (10, 5000, 2500, 2500),
+    "tolokers": (10, 5879, 2939, 2940),
 }
 
 
@@ -34,7 +56,12 @@ def mirrored(name):
 @pytest.mark.parametrize("name", REAL)
 def test_real_graphs_have_their_published_statistics(name):
     mirrored(name)
-    graph = registered_datasets()[name].graph
+    dataset = registered_datasets()[name]
+    graph = dataset.graph
+    assert dataset.has_given_split == (name in OFFICIAL)
+    if name in OFFICIAL:
+        given = dataset.graph_for("given").given
+        assert (len(given), *np.bincount(given[0])[1:]) == OFFICIAL[name]
     extras = (graph.features.nnz, (graph.adjacency.sum(axis=1) == 0).sum(), (graph.labels < 0).sum())
     assert (*graph.shape().values(), *extras) == REAL[name]
 
@@ -47,12 +74,24 @@ def test_citeseer_agrees_with_pyg():
     assert np.array_equal(ours.features.toarray(), theirs.x)
     assert np.array_equal(np.maximum(ours.labels, 0), theirs.y)
     assert set(zip(*ours.adjacency.nonzero(), strict=True)) == set(map(tuple, theirs.edge_index.T.tolist()))
+    (parts,) = registered_datasets()["citeseer"].graph_for("given").given
+    assert np.array_equal(parts, theirs.train_mask + 2 * theirs.val_mask + 3 * theirs.test_mask)
+
+
+def test_a_users_ten_splits_and_metric_take_the_built_in_path(workers):
+    folder = mirrored("minesweeper")
+    Path("mine.toml").write_text(f'path = "{folder / "minesweeper.npz"}"\nmetric = "ROC-AUC"\n')
+    ours, theirs = train_cells(models=["sgc"], datasets=["minesweeper", "mine.toml"], splits=None, trials=0, runs=11)
+    assert ours.cell.conditions == theirs.cell.conditions
+    assert (ours.cell.split, ours.cell.conditions.metric) == ("given", "roc_auc")
+    hashes = [run.split_hash for run in theirs.runs]
+    assert len(set(hashes)) == 10 and hashes[10] == hashes[0]
 
 
 def test_the_built_in_graph_has_its_declared_hash_and_is_labelled_synthetic():
     dataset = registered_datasets()["csbm"]
     assert dataset.graph.content_hash == dataset.declared["content_hash"]
-    assert "synthetic" in dataset.describe()["display"]
+    assert "synthetic" in dataset.describe().display
 
 
 def test_wikics_format():

@@ -11,10 +11,11 @@ from helpers import ROOT
 from test_datasets import mirrored
 
 
+@pytest.mark.parametrize("folder", ["docs", "tests/release-1"])
 @pytest.mark.parametrize(("page", "ending"), [("add-a-model.md", "mine &"), ("your-own-graph.md", "SwapGT")])
-def test_the_guides_end_in_a_latex_table(page, ending, command, workers):
+def test_the_guides_end_in_a_latex_table(folder, page, ending, command, workers):
     shown = []
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    text = (ROOT / folder / page).read_text(encoding="utf-8")
     for saved_as, language, code in re.findall(r"(?:as `(\S+)`:\n\n)?```(sh|python)\n(.*?)```", text, re.DOTALL):
         if saved_as:
             Path(saved_as).write_text(code, encoding="utf-8")

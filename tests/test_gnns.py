@@ -55,13 +55,13 @@ def test_parameter_counts(name, changes, expected):
 
 def test_sgc():
     model = make("sgc")
-    linear = model.propagated.linear
+    linear = model.linear.linear
     weights = {"lin.weight": linear.weight.T, "lin.bias": linear.bias}
     expected = functional_call(pyg.SGConv(D, C, 2), weights, (X, model.graph.edge_index))
     close(model(ALL[:1]), expected[:1])  # few rows come from stored features
     same_with_gradients(model(ALL), expected, model.parameters())
     for model in (make("sgc", hops=0), make("sgc", NO_EDGES)):
-        close(model(ALL), X @ model.propagated.linear.weight + model.propagated.linear.bias)
+        close(model(ALL), X @ model.linear.linear.weight + model.linear.linear.bias)
 
 
 def test_mlp():
@@ -158,7 +158,7 @@ def test_bmgcn_with_uniform_soft_labels_is_mean_sage():
     close(edges.multiply(weights, torch.eye(N)), dense_operator("row"))
     neighbours, own = layer.both.matrix.T.chunk(2)
     sage = {"lin_l.weight": neighbours, "lin_l.bias": layer.biases.sum(dim=0), "lin_r.weight": own}
-    close(layer(None, edges, weights), functional_call(pyg.SAGEConv(D, 32), sage, (X, looped(model))))
+    close(layer(model.graph.features, edges, weights), functional_call(pyg.SAGEConv(D, 32), sage, (X, looped(model))))
     assert [group["weight_decay"] for group in model.optimizer().param_groups] == [5e-4, 0]
 
 
@@ -176,18 +176,28 @@ def test_acmgcn_is_its_equations():
 
 
 def test_acmgcn_limits():
-    layer = make("acmgcn", hidden=H).first
-    close(layer.shares(layer.channels(None)).sum(dim=0), torch.ones(N))
+    model = make("acmgcn", hidden=H)
+    layer, x = model.first, model.graph.features
+    close(layer.shares(layer.channels(x)).sum(dim=0), torch.ones(N))
     layer.mix.data.zero_()
-    close(layer(None), sum(layer.channels(None)))
+    close(layer(x), sum(layer.channels(x)))
     layer.projection.matrix.data[:, H:] = 0
-    close(layer(None), (dense_operator("row") @ X @ layer.projection.matrix[:, :H]).relu())
+    close(layer(x), (dense_operator("row") @ X @ layer.projection.matrix[:, :H]).relu())
     equal_rows = GraphData.build(torch.ones(N, D).numpy(), [(0, 1), (1, 2)], NO_EDGES.labels)
     for data in (NO_EDGES, equal_rows):
-        close(make("acmgcn", data, hidden=H).first.channels(None)[1], torch.zeros(N, H))
+        model = make("acmgcn", data, hidden=H)
+        close(model.first.channels(model.graph.features)[1], torch.zeros(N, H))
 
 
-@pytest.mark.parametrize("changes", [{}, {"layers": 3, "residual": True, "norm": "layer"}, {"norm": "batch"}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"layers": 3, "residual": True, "norm": "layer"},
+        {"norm": "batch"},
+        {"layers": 3, "pre_linear": True, "jumping_knowledge": True},
+    ],
+)
 def test_gcn_is_its_plain_form(changes):
     model, plain = (
         shaken(make("gcn", dropout=0, **changes)).train(),
@@ -199,13 +209,15 @@ def test_gcn_is_its_plain_form(changes):
     }
     for index, layer in enumerate(model.residuals):
         weights |= {f"residuals.{index}.weight": layer.matrix.T, f"residuals.{index}.bias": layer.linear.bias}
+    if model.pre_linear:
+        weights |= {"pre_linear.weight": model.pre_linear.matrix.T, "pre_linear.bias": model.pre_linear.linear.bias}
     same_with_gradients(model(ALL[::3]), functional_call(plain, weights, ALL[::3]), model.parameters())
 
 
 @pytest.mark.parametrize(("depth", "z"), [(0, X), (1, torch.linspace(-2, 2, N * H).sin().view(N, H))])
 def test_sage_and_gat_layers_are_pygs(depth, z):
     model = make("graphsage", hidden=H)
-    layer, edges, given = model.convolutions[depth], looped(model), z if depth else None
+    layer, edges, given = model.convolutions[depth], looped(model), z if depth else model.graph.features
     weights = {"lin_l.weight": layer.neighbours.matrix.T, "lin_l.bias": layer.neighbours.linear.bias}
     expected = functional_call(pyg.SAGEConv(z.shape[1], H), weights | {"lin_r.weight": layer.own.matrix.T}, (z, edges))
     same_with_gradients(layer(given), expected, layer.parameters())
@@ -217,12 +229,13 @@ def test_sage_and_gat_layers_are_pygs(depth, z):
 
 
 def test_convolution_limits():
+    x = make("gcn").graph.features
     gcn, sage, gat = (shaken(make(name, NO_EDGES)).convolutions[0] for name in ("gcn", "graphsage", "gat"))
-    close(gcn(None), X @ gcn.projection.matrix + gcn.bias)
-    close(sage(None), X @ (sage.neighbours.matrix + sage.own.matrix) + sage.neighbours.linear.bias)
-    close(gat(None), X @ gat.projection.matrix)
+    close(gcn(x), X @ gcn.projection.matrix + gcn.bias)
+    close(sage(x), X @ (sage.neighbours.matrix + sage.own.matrix) + sage.neighbours.linear.bias)
+    close(gat(x), X @ gat.projection.matrix)
     ring = with_edges([(node, (node + 1) % N) for node in range(N)])
     for changes, operator in (({}, dense_operator("row")), ({"data": ring}, dense_operator(data=ring))):
         gat = make("gat", **changes).convolutions[0]
         gat.scorers.data.zero_()
-        close(gat(None), operator @ X @ gat.projection.matrix)
+        close(gat(x), operator @ X @ gat.projection.matrix)

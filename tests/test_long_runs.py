@@ -18,10 +18,10 @@ from helpers import SAMPLES, InProcessExecutor, numbers_in, start, stored_record
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
 SWEEP = (
-    "--profile quick --plugin own/mine.py --models mine gprgnn --datasets own/clean --trials 5 --runs 3 --results store"
+    "--profile quick --plugin own/mine.py --models mine gprgnn --datasets own/clean --trials 8 --runs 3 --results store"
 )
-# While the file that HOLD names exists, a fit of the plug-in waits in its first step, and says so.
-HOLD = """while os.path.exists(hold := os.environ.get("HOLD", "")):
+# While the file that HOLD names exists, a wide fit of the plug-in waits in its first step, and says so.
+HOLD = """while self.config.hidden == 16 and os.path.exists(hold := os.environ.get("HOLD", "")):
             open(f"{hold}.{os.getpid()}", "w").close()
             time.sleep(0.05)
         import helper"""
@@ -34,12 +34,12 @@ def unbroken(monkeypatch):
     Path("own/helper.py").write_text("")
     shutil.copytree(SAMPLES / "clean", "own/clean")
     with monkeypatch.context() as patch:
-        patch.setattr("gtbench.experiment.sweep.open_executor", lambda options: InProcessExecutor())
+        patch.setattr("gtbench.experiment.completion.open_executor", lambda resources: InProcessExecutor())
         train_cells(
-            models=["gprgnn", "mine"], plugins=["own/mine.py"], datasets=["own/clean"], trials=5, runs=3, results="calm"
+            models=["gprgnn", "mine"], plugins=["own/mine.py"], datasets=["own/clean"], trials=8, runs=3, results="calm"
         )
     monkeypatch.setenv("HOLD", str(Path("hold").resolve()))
-    assert len(numbers_in("calm")) == 16
+    assert len(numbers_in("calm")) == 22 and any(record.get("cut") for record in stored_records("calm"))
     return numbers_in("calm")
 
 
@@ -68,7 +68,7 @@ def test_after_ctrl_c_and_a_kill_two_commands_at_once_finish_with_the_same_numbe
             output = command.communicate()[0]
         if number == signal.SIGINT:
             assert command.returncode == 130 and "Interrupted" in output and "Traceback" not in output
-        assert all(row in numbers_in("store") for row in finished) and len(numbers_in("store")) < 16
+        assert all(row in numbers_in("store") for row in finished) and len(numbers_in("store")) < 22
         for path in Path().glob("hold.*"):
             path.unlink()
     with start(f"{SWEEP} --jobs 1") as first, start(f"{SWEEP} --jobs 1") as second:
@@ -83,6 +83,7 @@ def test_bad_models_are_recorded_as_failed_and_the_others_finish(command):
     behaviours = {
         "raises": "raise ValueError('no good')",
         "nan": "return self.second(self.first(self.graph.x[nodes])) * float('nan')",
+        "huge": "if not self.training: return torch.tensor([3e38, -3e38, -3e38]).expand(len(nodes), 3)",
         "killer": "open('deaths', 'a').write('x') and os._exit(9)",
         "once": "os.path.exists('died') or (open('died', 'w').close(), os._exit(9))",
     }
@@ -90,26 +91,26 @@ def test_bad_models_are_recorded_as_failed_and_the_others_finish(command):
         write_plugin(f"models/{name}.py", name, behaviour)
     flags = "--profile quick --splits dense --trials 0 --runs 1 --results store --jobs 2"
     status, output, errors = command(f"{flags} --models {' '.join(behaviours)} sgc")
-    found = {record["conditions"]["model"]: record.get("error", "") for record in stored_records("store")}
-    assert status == 1 and "3 cells failed" in errors and output.count("failed 1/1") == 3
+    found = {record["model"]: record.get("error", "") for record in stored_records("store")}
+    assert status == 1 and "4 cells failed" in errors and output.count("failed 1/1") == 4
     assert found["raises"] == "raises.py, line 23: ValueError: no good" and "diverged" in found["nan"]
     assert "worker died twice" in found["killer"] and Path("deaths").read_text() == "xx"
-    assert found["once"] == found["sgc"] == ""
+    assert "loss is not finite" in found["huge"] and found["once"] == found["sgc"] == ""
 
 
 def test_a_failed_cell_is_retried_on_request_alone(workers):
     write_plugin("models/mine.py", behaviour="assert os.path.exists('mended') or self.config.features == 'row'")
-    (progress,) = train_cells(models=["mine"], trials=4)
-    assert [trial["status"] for trial in progress.trials[:3]] == ["failed", "complete", "failed"]
+    (progress,) = train_cells(models=["mine"], trials=6)
+    assert [hasattr(trial, "error") for trial in progress.trials[:3]] == [True, False, True]
     Path("mended").touch()
     workers.clear()
-    train_cells(models=["mine"], trials=4)
+    train_cells(models=["mine"], trials=6)
     assert workers == []
     (retried,), (fresh,) = (
-        train_cells(models=["mine"], trials=4, retry_failed=True),
-        train_cells(models=["mine"], trials=4, results="fresh"),
+        train_cells(models=["mine"], trials=6, retry_failed=True),
+        train_cells(models=["mine"], trials=6, results="fresh"),
     )
-    assert [trial["config"] for trial in retried.trials] == [trial["config"] for trial in fresh.trials]
+    assert [trial.config for trial in retried.trials] == [trial.config for trial in fresh.trials]
     assert retried.scores() == fresh.scores()
 
 
@@ -165,3 +166,17 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_numbers(unbroken, tm
         output = client.communicate(timeout=240)[0]
     assert client.returncode == 0, output
     assert numbers_in("store") == unbroken
+
+
+def test_several_workers_share_one_cell_and_each_maps_the_graph_once(empty_cache):
+    write_plugin("own/mine.py", behaviour=HOLD.replace("import helper", "pass").replace("== 16", ""))
+    Path("hold").touch()
+    environment = {**os.environ, "HOLD": str(Path("hold").resolve())}
+    line = "--profile quick --plugin own/mine.py --models mine --splits dense --trials 4 --results store --jobs 2"
+    with start(line, env=environment) as command:
+        wait_until(lambda: len(held_workers()) == 2)
+        mapped = [[one.path for one in worker.memory_maps(grouped=False)] for worker in held_workers()]
+        Path("hold").unlink()
+        assert "mine on csbm" in command.communicate()[0]
+    assert [sum(path.endswith("features_data.npy") for path in paths) for paths in mapped] == [1, 1]
+    assert not list(empty_cache.glob("in-use-*"))

@@ -58,7 +58,7 @@ def test_dropout_rescales_and_follows_the_seed():
     assert torch.equal(dropout(x, 0.2), first) and dropout(x, 0.2, training=False) is x
 
 
-@pytest.mark.parametrize("normalisation", ["symmetric", "row", "none"])
+@pytest.mark.parametrize("normalisation", ["symmetric", "row", "column", "none"])
 @pytest.mark.parametrize("loops", [0, 1, 2])
 def test_operators(normalisation, loops):
     z = torch.randn(N, 5, requires_grad=True)
@@ -121,7 +121,7 @@ def test_hop_tokens_stay_right_as_the_weights_change(stored, kept, monkeypatch):
 @pytest.mark.parametrize("length", [5, 40])
 def test_the_block_is_torchs_encoder_layer(length):
     block, z = shaken(attention.EncoderBlock(16, 4, 24, 0.3, 0.3)).eval(), torch.randn(3, length, 16)
-    expected = functional_call(attention.torch_block(16, 4, 24, 0.3, 0.3).eval(), as_torch_block(block), z)
+    expected = functional_call(attention.EncoderBlock.plain(16, 4, 24, 0.3, 0.3).eval(), as_torch_block(block), z)
     same_with_gradients(block(z), expected, block.parameters())
     rows = torch.arange(3 * length).view(3, length)
     same_with_gradients(block.by_index(z.flatten(0, 1), rows[:, 2], rows), expected[:, 2], block.parameters())
@@ -151,9 +151,14 @@ def test_attention_in_chunks_has_the_gradient_of_its_own_masks(monkeypatch):
 
 
 @given(strategies.integers(0, 10**6), strategies.integers(1, 12))
-def test_top_columns_is_a_stable_sort(seed, count):
+def test_top_columns_is_a_sort_that_breaks_ties_by_the_order(seed, count):
     scores = torch.randint(-3, 4, (6, 12), generator=torch.manual_seed(seed)) * -0.5
-    assert torch.equal(neighbours.top_columns(scores, count), scores.argsort(descending=True, stable=True)[:, :count])
+    order = torch.randperm(12)
+    expected = [
+        sorted(range(12), key=lambda column: (-row[column], (order[column] - order[2 + index]) % 12))[:count]
+        for index, row in enumerate(scores)
+    ]
+    assert neighbours.top_columns(scores, count, order, 2).tolist() == expected
 
 
 @pytest.mark.parametrize("cost", [0, 1000], ids=["through factors", "dense"])

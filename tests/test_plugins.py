@@ -1,18 +1,18 @@
 """A user's own model."""
 
+import shutil
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from gtbench import Config, GtbenchError, Model
+from gtbench import Config, GtbenchError, Model, request
 from gtbench.contract.registry import Registry
-from gtbench.experiment import options
-from gtbench.experiment.options import Options
+from gtbench.experiment.plan import make_plan
 from gtbench.nn import FeatureLinear
-from gtbench.report.results import load_results
-from helpers import PLUGIN, stored_records, train_cells, write_graph, write_plugin
+from gtbench.request import Request
+from helpers import PLUGIN, SAMPLES, results_of, stored_records, train_cells, write_graph, write_plugin
 
 
 def test_a_new_model_passes_the_checks_and_is_never_overwritten(command):
@@ -40,6 +40,19 @@ def test_a_new_model_passes_the_checks_and_is_never_overwritten(command):
             "no gradient reaches spare",
         ),
         ("self.graph.x[nodes]", "self.graph.x[nodes] * (int(self.graph._hash, 16) % 97)", "validation and test labels"),
+        (
+            "        BEHAVIOUR",
+            "        from gtbench.experiment.checks import small_graph\n"
+            "        return torch.eye(3)[small_graph().labels][nodes] + 0 * self.first.bias.sum()",
+            "no label leak: it knows validation and test labels",
+        ),
+        (
+            "        BEHAVIOUR",
+            "        graph, known = self.graph, torch.zeros(self.graph.num_nodes, 24)\n"
+            "        known[graph.train_nodes, graph.train_labels] = 1\n"
+            "        graph.x = graph.cached('labels as features', lambda: known)",
+            "no label leak: the logits change after a fit on another split",
+        ),
         ("Settings(hidden=16)", "Settings(hidden=12)", "starting point 3 has hidden = 12"),
         (", Settings(hidden=16)", "", "3 different configurations"),
         (
@@ -59,16 +72,16 @@ def test_beside_shipped_results_only_the_new_model_trains(command, workers, monk
     graph = write_graph()
     train_cells(profile="cpu", models=["sgc", "mlp"], results="shipped")
     shipped = {path: path.read_bytes() for path in Path("shipped").rglob("*.*")}
-    monkeypatch.setattr(options, "shipped", lambda folder: Path("shipped"))
+    monkeypatch.setattr(request, "shipped", lambda folder: Path("shipped"))
     write_plugin("models/mine.py")
     workers.clear()
     status, output, _ = command(f"--models mine sgc --datasets {graph} --studies drop")
-    assert status == 0 and {task.entry.name for task in workers} == {"mine"} and "Dense split, mine:" in output
+    assert status == 0 and {fit.model.name for fit in workers} == {"mine"} and "Dense split, mine:" in output
     for name in ("tables/dense", "tables/cost", "tables/hyperparameters", "figures/ranks_dense", "figures/cost_dense"):
         assert set(pd.read_csv(f"reports/{name}.csv")["model"]) == {"sgc", "mlp", "mine"}
     assert pd.read_csv("reports/tables/dense.csv")["p_against_best"].count() == 2
     assert pd.read_csv("reports/figures/drop_dense.csv")["baseline"].tolist() == [False, True, False]
-    assert {record["conditions"]["model"] for record in stored_records("results")} == {"mine"}
+    assert {record["model"] for record in stored_records("results")} == {"mine"}
     assert {path: path.read_bytes() for path in Path("shipped").rglob("*.*")} == shipped
 
 
@@ -82,7 +95,7 @@ def test_beside_shipped_results_only_the_new_model_trains(command, workers, monk
 def test_a_broken_plugin_is_named_and_the_others_run(text, place, command, workers):
     Path("broken.py").write_text(text)
     status, _, errors = command("--profile quick --plugin broken.py --models broken sgc --splits dense --trials 0")
-    assert status == 2 and f"broken.py, {place}" in errors and [task.entry.name for task in workers] == ["sgc"] * 2
+    assert status == 2 and f"broken.py, {place}" in errors and [fit.model.name for fit in workers] == ["sgc"] * 2
 
 
 def test_an_edit_to_the_model_or_its_imports_never_meets_old_results(workers):
@@ -90,14 +103,13 @@ def test_an_edit_to_the_model_or_its_imports_never_meets_old_results(workers):
     Path("own/models.py").write_text("scale = 1")
     Path("own/utils.py").write_text("from models import scale")
     settings = {"models": ["mine"], "plugins": [path], "trials": 0, "runs": 1}
-    assert [train_cells(**settings)[0].status for _ in range(2)] == ["complete"] * 2 and len(workers) == 1
+    assert [len(train_cells(**settings)[0].scores()) for _ in range(2)] == [1, 1] and len(workers) == 1
     Path("own/models.py").write_text("scale = 0")
-    assert train_cells(**settings)[0].status == "failed"
+    assert train_cells(**settings)[0].failures
     path.write_text(path.read_text().replace("assert scale", "pass"))
     train_cells(**settings | {"models": ["sgc"]})
-    chosen = Options(results="store")
-    assert list(load_results(chosen.open_store(), chosen).models) == ["sgc"]
-    assert train_cells(**settings)[0].status == "complete" and not {"utils", "models"} & set(sys.modules)
+    assert list(results_of(results="store").models) == ["sgc"]
+    assert train_cells(**settings)[0].scores() and not {"utils", "models"} & set(sys.modules)
 
 
 def test_two_plugins_keep_their_own_neighbours(workers):
@@ -105,7 +117,7 @@ def test_two_plugins_keep_their_own_neighbours(workers):
         write_plugin(f"{name}/net.py", name, "import utils; assert utils.owner == self.name")
         Path(name, "utils.py").write_text(f"owner = '{name}'")
     cells = train_cells(models=["one", "two"], plugins=["one/net.py", "two/net.py"], trials=0)
-    assert [progress.status for progress in cells] == ["complete"] * 2
+    assert [len(progress.scores()) for progress in cells] == [2, 2]
 
 
 def test_other_scripts_in_models_are_not_run_and_names_cannot_clash():
@@ -132,4 +144,55 @@ def test_a_class_is_resumed_only_if_it_has_a_source_file(workers):
     unsaved = type("Unsaved", (Linear,), {"name": "unsaved", "__module__": "nowhere"})
     for _ in range(2):
         train_cells(models=[Linear, unsaved], trials=0, runs=1)
-    assert [task.entry.name for task in workers] == ["linear", "unsaved", "unsaved"]
+    assert [fit.model.name for fit in workers] == ["linear", "unsaved", "unsaved"]
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        "self.step = torch.nn.Parameter(torch.ones(())); self.size = lambda: self.step",
+        "self.step = torch.nn.Linear(1, 1); self.size = lambda: self.step.bias",
+        "self.step = 1.0; self.size = lambda: self.step",
+        "type(self).step = lambda self, z: z; self.size = lambda: self.step(1.0)",
+    ],
+)
+def test_a_model_may_use_the_name_step_for_something_else(own, workers):
+    path = write_plugin("models/mine.py", behaviour="assert self.size() != 0")
+    path.write_text(path.read_text().replace("        self.first =", f"        {own}\n        self.first ="))
+    (progress,) = train_cells(models=["mine"], trials=0, runs=1)
+    assert not progress.failures and progress.runs[0].curve[0].training_loss > 0
+
+
+def test_a_users_own_keeps_a_name_that_gtbench_took_later(command, workers):
+    write_plugin("models/gcnii.py", "gcnii")
+    shutil.copytree(SAMPLES / "clean", "cora")
+    status, _, errors = command(
+        "--profile quick --models gcnii --datasets cora --trials 0 --results store --reports out"
+    )
+    assert status == 0 and errors.count("takes the place of the built-in") == 2
+    assert {(fit.model.builtin, len(fit.graph.open().labels)) for fit in workers} == {(False, 45)}
+
+
+def test_a_model_without_its_package_says_what_to_install_and_the_others_run(command, workers, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lightgbm", None)
+    status, _, errors = command("--profile quick --models lightgbm sgc --trials 0 --splits dense --results store")
+    assert status == 2 and "pip install lightgbm" in errors and {fit.model.name for fit in workers} == {"sgc"}
+    assert "pip install lightgbm" in command("check lightgbm")[2]
+
+
+@pytest.mark.parametrize(
+    ("field", "note"),
+    [
+        ("hidden_size: int = setting(8, choices=(8, 256))", "Wider than the cap of 64"),
+        ("num_layers: int = setting(2, between=(1, 32))", "num_layers escapes a bound on the other models: at most 16"),
+        ("blocks: int = 3", "blocks escapes a bound on the other models: one Transformer block"),
+        ("steps: int = setting(2, between=(1, 64))", "steps goes up to 64, and has no role"),
+        ("layers: int = setting(32, between=(1, 64), role='depth')", "At most 16 graph layers"),
+        ("layers: int = setting(2, between=(1, 8))", None),
+    ],
+)
+def test_a_users_model_is_bounded_or_marked(field, note):
+    path = write_plugin("models/mine.py")
+    path.write_text(path.read_text().replace("    dropout:", f"    {field}\n    dropout:"))
+    (cell,) = make_plan(Request.of(profile="next", models=["mine"], datasets=[write_graph()])).cells
+    assert [note in one for one in cell.notes] == [True] * bool(note)

@@ -4,10 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
-from gtbench.experiment.options import Options
 from gtbench.experiment.plan import make_plan
-from gtbench.records.store import Store
-from gtbench.report.results import load_results
+from gtbench.request import Request
 from helpers import ROOT, python
 
 
@@ -19,12 +17,14 @@ def text_files(root):
 
 
 def test_the_records_are_exactly_those_of_the_cpu_profile(empty_cache):
-    store = Store([ROOT / "results"])
-    recorded = load_results(store, Options()).cells
-    planned = {cell.label: cell.to_json() for cell in make_plan(Options()).cells}
-    assert {progress.cell.label: progress.cell.to_json() for progress in recorded} == planned
-    assert [progress.cell.label for progress in recorded if progress.status != "complete"] == []
-    assert {record["key"] for progress in recorded for record in progress.trials + progress.runs} == set(store.records)
+    plan = make_plan(Request.of(results=ROOT / "results"))
+    assert len(plan.cells) == 470 and set(plan.store.index.protocols) == {plan.protocol.identity}
+    assert {cell.label for cell in plan.cells} == {
+        one.cell.label for one in plan.store.index.listed(plan.protocol.identity)
+    }
+    found = [cell.progress(plan.store.records) for cell in plan.cells]
+    assert [progress.cell.label for progress in found if progress.missing or progress.failures] == []
+    assert {record.key for progress in found for record in progress.trials + progress.runs} == set(plan.store.records)
     assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
 
 

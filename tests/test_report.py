@@ -10,11 +10,13 @@ import pandas as pd
 import pytest
 
 from gtbench.report.comparisons import margins, ranking, study_results
+from gtbench.report.detail_tables import cost_frame
 from gtbench.report.findings import findings
 from gtbench.report.formats import to_latex, to_markdown
-from gtbench.report.paper import paper_means, versus_paper
-from gtbench.report.results import Row
-from gtbench.report.score_tables import main_table, published_table
+from gtbench.report.published import published_figures, versus_paper
+from gtbench.report.published_tables import published_table, versus_tables
+from gtbench.report.results import CellResult, Row
+from gtbench.report.score_tables import main_table
 from gtbench.report.study_figures import study_figure
 from gtbench.report.write import write_report
 from helpers import write_graph, write_plugin
@@ -116,7 +118,7 @@ def test_a_margin_that_grows_with_fewer_labels():
 
 
 def test_unequal_splits_are_told(results):
-    results.cell(SWAPGT, "acm", "sparse").runs[0]["split_hash"] = "other"
+    results.runs.loc[results.cell(SWAPGT, "acm", "sparse").runs.index[0], "split_hash"] = "other"
     assert any("other splits" in note and "swapgt on acm" in note for note in main_table(results, "sparse").notes)
 
 
@@ -126,11 +128,12 @@ def test_protocols_never_share_a_table():
     assert list(made_up_results(lambda cell: [50], models=["mlp"], trials=5, **shared).models) == ["mlp"]
 
 
-def test_study_effects_are_paired_with_the_authors_setting():
+def test_study_effects_are_paired_with_the_unchanged_variant():
     def scores(cell):
-        return cell.study and [60 + 10 * run - (cell.config["alignment"] == 0) * (3 + run / 10) for run in range(5)]
+        return [60 + 10 * run - (cell.config["alignment"] == 0) * (3 + run / 10) for run in range(5)]
 
-    results = made_up_results(scores, models=["swapgt"], datasets=["acm"], splits=["sparse"], studies=["cal"])
+    selection = {"models": ["swapgt"], "datasets": ["acm"], "splits": ["sparse"], "studies": ["cal"]}
+    results = made_up_results(scores, trials=0, **selection)
     (study,) = study_results(results)
     assert study.effect("acm", "no CAL, p = 0.5").mean == pytest.approx(-3.2)
     (sentence,) = findings(results, [], [study])["Studies"]
@@ -149,8 +152,9 @@ def test_a_study_is_pooled_only_over_several_graphs(finished):
 
 def test_the_full_grid_is_rebuilt_without_torch_or_data_to_the_same_bytes():
     generator = np.random.RandomState(0)
+    means = {key[:3]: figures[0].mean for key, figures in published_figures().items()}
     results = made_up_results(
-        lambda cell: list(paper_means().get((cell.split, cell.model, cell.dataset), 80) + generator.randn(cell.runs))
+        lambda cell: list(means.get((cell.split, cell.model, cell.dataset), 80) + generator.randn(cell.runs))
     )
     write_report(results, Path("first"))
     code = "import sys; from gtbench.cli.main import main; sys.exit(main() or 'torch' in sys.modules)"
@@ -163,7 +167,7 @@ def test_the_full_grid_is_rebuilt_without_torch_or_data_to_the_same_bytes():
     figures = ("cal", "swap_p", "swap_t", "token_strategy", "margin", "ranks", "cost", "versus_paper")
     figures = ["released_sparse", *(f"{name}_{split}" for name in figures for split in ("dense", "sparse"))]
     assert {path.as_posix() for path in first} == {
-        *("index.html", "README.md", "report.tex", "runs.csv"),
+        *("index.html", "README.md", "report.tex", "runs.csv", "trials.csv"),
         *(f"tables/{name}.{suffix}" for name in tables for suffix in ("tex", "md", "csv")),
         *(f"figures/{name}.{suffix}" for name in figures for suffix in ("pdf", "png", "csv")),
     }
@@ -185,8 +189,7 @@ def test_one_model_with_one_run_still_gives_a_report():
 
 def test_costs_from_many_machines_run_over_pages():
     results = made_up_results(lambda cell: [60, 61], datasets=["acm"], runs=2, studies=[])
-    for run in (run for progress in results.cells for run in progress.runs):
-        run["provenance"] = {"machine": f"processor {run['number']}", "device": "cpu"}
+    results.runs["machine"] = "processor " + results.runs["run"].astype(str)
     write_report(results, Path("out"))
     assert len(pd.read_csv("out/tables/cost.csv")) == 17 * 2 * 2 and "Machine 2: processor 1" in compiled("out")
 
@@ -206,3 +209,66 @@ def test_odd_names_stay_text_in_every_format():
     assert "b&c%<i>$x$" in compiled("out")
     labels = subprocess.run(["pdftotext", "out/figures/ranks_dense.pdf", "-"], capture_output=True, text=True).stdout
     assert odd in labels
+
+
+def test_times_from_different_processors_share_one_axis():
+    results = made_up_results(lambda cell: [60, 61], models=["sgc"], datasets=["acm"], splits=["dense"], runs=2)
+    results.runs[["machine", "speed", "seconds"]] = [["fast", 2.0, 3.0], ["slow", 0.5, 16.0]]
+    assert cost_frame(results)[["machine", "seconds"]].to_numpy().tolist() == [["the reference core", 7.0]]
+
+
+@pytest.mark.parametrize(
+    ("metric", "marked", "plain"), [("accuracy", 30, 31), ("roc_auc", 50, 51), ("macro_f1", 15.3, 15.5)]
+)
+def test_the_largest_class_is_judged_by_the_cells_own_metric(metric, marked, plain):
+    # With 30% in the largest of three classes, always answering it has an F1 of 0.6 / 1.3 there, and 0 elsewhere.
+    results = made_up_results(
+        lambda cell: [marked if cell.model == "sgc" else plain],
+        models=["sgc", "mlp"], datasets=["acm"], splits=["dense"], runs=1, metric=metric,
+    )  # fmt: skip
+    cells = [row[1] for group in main_table(results, "dense").groups[1:] for row in group]
+    assert ["‡" in entry.marks for entry in cells] == [True, False]
+
+
+def test_authors_settings_meet_only_their_own_models_published_score():
+    path = write_plugin("models/mine.py")
+    path.write_text(
+        path.read_text().replace(
+            "    studies = (",
+            "    authors_settings = classmethod(lambda cls, dataset, split: Settings())\n"
+            "    studies = (Study('published', {'theirs': {}}, as_published=(9, 9)), ",
+        )
+    )
+    results = made_up_results(
+        lambda cell: [80], models=["mine", "swapgt", "swapgt_released"], datasets=["acm"], splits=["sparse"], runs=1,
+        studies=["published"],
+    )  # fmt: skip
+    figures = published_table(results).frame.set_index("model")["paper_accuracy"]
+    assert figures.dropna().to_dict() == {"swapgt": 90.92, "swapgt_released": 90.92} and "mine" in figures
+    assert {row.model for row in versus_paper(results, "sparse").rows} == {"swapgt", "swapgt_released"}
+
+
+def test_official_splits_mix_metrics_and_stand_beside_their_sources():
+    results = made_up_results(
+        lambda cell: [80, 82], models=["gcn", "mlp"], datasets=["cora", "minesweeper"], splits=["given"], runs=2
+    )
+    table = main_table(results, "given")
+    assert (
+        table.header[1:3] == ["Cora (accuracy)", "Minesweeper (ROC-AUC)"] and "metric in each heading" in table.caption
+    )
+    assert any("tuning uses the first split's" in note for note in table.notes)
+    (versus,) = versus_tables(results, [versus_paper(results, "given")])
+    assert versus.frame[["dataset", "ours", "paper"]].to_numpy().tolist() == [
+        ["cora", 81, 81.5], ["minesweeper", 81, 97.86], ["minesweeper", 81, 89.75],
+    ]  # fmt: skip
+    assert "Kipf and Welling 2017; second-hand" in versus.notes[0] and "first 3 of 10 splits" in versus.notes[1]
+    write_report(results, Path("out"))
+    assert "Kipf and Welling" in compiled("out")
+    forced = made_up_results(lambda cell: [80], models=["gcn"], datasets=["minesweeper"], runs=1, metric="accuracy")
+    assert forced.metric() == "accuracy" and versus_paper(forced, "given") is None
+
+
+def test_runs_that_repeat_a_split_are_paired_by_its_mean():
+    results = made_up_results(lambda cell: [60, 70, 62, 76], models=["mlp"], datasets=["acm"], splits=["dense"], runs=4)
+    for hashes, expected in (("abab", {0: 61, 1: 73}), ("aaaa", {0: 60, 1: 70, 2: 62, 3: 76})):
+        assert CellResult(results.runs.assign(split_hash=list(hashes)), results.trials).pairable == expected

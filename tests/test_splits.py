@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,7 +7,9 @@ from hypothesis import given, strategies
 
 from gtbench import GtbenchError
 from gtbench.data.graph import GraphData
-from gtbench.data.splits import evaluation_split, tuning_split
+from gtbench.data.splits import evaluation_split, small_classes, tuning_split
+from gtbench.protocol.splits import SplitKind
+from helpers import write_graph
 
 
 def graph_of(sizes, unlabelled=0):
@@ -21,7 +24,7 @@ def counts(graph, nodes):
 @given(
     strategies.lists(strategies.integers(1, 120), min_size=1, max_size=6),
     strategies.integers(0, 9),
-    strategies.sampled_from(["dense", "sparse"]),
+    strategies.sampled_from(["dense", "sparse", "10-10-80", "1-2-97"]),
     strategies.integers(0, 50),
 )
 def test_parts_share_out_the_labelled_nodes_and_hold_every_class(sizes, unlabelled, kind, number):
@@ -74,3 +77,28 @@ def test_several_given_splits_are_taken_in_turn():
 def test_a_graph_too_small_to_split_says_so():
     with pytest.raises(GtbenchError, match="three labelled nodes"):
         evaluation_split(graph_of([2, 2]), "dense", 0)
+
+
+@pytest.mark.parametrize(("sizes", "validation"), [([3000, 1000, 6], 500), ([300, 94, 6], 100)])
+def test_k_shot_has_k_nodes_a_class_and_500_or_a_quarter_for_validation(sizes, validation):
+    split = evaluation_split(graph := graph_of(sizes, unlabelled=9), "5-shot", 0)
+    assert counts(graph, split.train) == [5, 5, 4] and len(split.validation) == validation
+    assert sorted([*split.train, *split.validation, *split.scored]) == np.flatnonzero(graph.labels >= 0).tolist()
+    assert small_classes(graph, "5-shot") == ["2"] and small_classes(graph, "4-shot") == []
+
+
+def test_percentages_worked_by_hand_and_their_spellings():
+    split = evaluation_split(graph := graph_of([400, 100, 4]), "10-20-70", 0)
+    assert [counts(graph, part) for part in (split.train, split.validation)] == [[40, 10, 1], [80, 20, 1]]
+    assert small_classes(graph, "10-20-70") == ["2"] and small_classes(graph, "dense") == []
+    typed = ["10/20/70", "10.0-20-70", "50-25-25", "05-Shot", "5shot"]
+    assert [SplitKind.of(name).name for name in typed] == ["10-20-70", "10-20-70", "dense", "5-shot", "5-shot"]
+
+
+def test_label_rates_get_tables_and_a_small_class_gets_a_notice(command, workers):
+    status, output, errors = command(
+        f"--profile quick --models sgc --datasets {write_graph()} --splits 29-shot 10-10-80 5-shot --reports out"
+    )
+    assert status == 0 and errors.count("too small for the") == 1 and "29-shot split: 3 classes (0, 1, 2)" in errors
+    assert output.index("5-shot split.") < output.index("29-shot split.") < output.index("10/10/80 split.")
+    assert Path("out/tables/10-10-80.tex").exists()

@@ -1,50 +1,129 @@
+"""Format 2 on disk: damage, size, and protocols."""
+
 import json
-import shutil
+import zipfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from gtbench import GtbenchError
-from gtbench.experiment.options import Options
 from gtbench.records.store import Store
-from gtbench.report.results import load_results, runs_frame
-from helpers import ROOT, numbers_in, stored_records, train_cells
+from helpers import numbers_in, record_files, results_of, stored_records, train_cells, write_graph
+from made_up import lifelike_store
 
 
 def test_a_torn_last_line_is_ignored_and_then_made_again(workers, capsys):
     train_cells(models=["sgc"])
-    whole, (path,) = numbers_in("store"), Path("store").rglob("*.jsonl")
+    whole, (path,) = numbers_in("store"), record_files()
     path.write_bytes(path.read_bytes()[:-40])
     assert len(Store([Path("store")]).records) == 3
-    assert "ignoring line 4" in capsys.readouterr().err
+    assert "ignoring line 5" in capsys.readouterr().err
     workers.clear()
     train_cells(models=["sgc"])
     assert len(workers) == 1 and numbers_in("store") == whole
+    capsys.readouterr()
+    Store([Path("store")])
+    assert capsys.readouterr().err == ""
 
 
 def test_a_whole_last_record_without_its_line_end_is_kept(workers):
     train_cells(models=["sgc"], runs=1)
-    (path,) = Path("store").rglob("*.jsonl")
+    (path,) = record_files()
     path.write_bytes(path.read_bytes().rstrip())
     train_cells(models=["sgc"], runs=2)
-    assert len(stored_records("store")) == 4
+    assert len(workers) == len(Store([Path("store")]).records) == 4
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda run: run.pop("test"), "missing required field `test`"),
+        (lambda run: run.pop("format"), "missing required field `format`"),
+        (lambda run: run["test"].update(accuracy=9.1), "<= 1.0 - at `$.test.accuracy`"),
+        (lambda run: run.update(seconds="slow"), "`$.seconds`"),
+        (lambda run: run.update(kind="walk"), "walk"),
+    ],
+)
+def test_a_damaged_record_is_named_and_the_others_are_kept(damage, cause, workers, command):
+    train_cells(models=["sgc"], runs=3)
+    (path,) = record_files()
+    lines = list(map(json.loads, path.read_text().splitlines()))
+    damage(lines[4])
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    status, output, errors = command("report --results store")
+    assert status == 0 and "(2/3 runs)" in output and f"line 5 of {path.resolve()}" in errors and cause in errors
+
+
+def test_no_damaged_line_of_a_plan_gives_a_traceback(workers, capsys):
+    train_cells(models=["sgc", "mlp"], trials=0, runs=1)
+    (path,) = Path("store/records").glob("plan-*")
+    lines = path.read_text().splitlines()
+    for number in range(1, len(lines)):
+        path.write_text("\n".join([*lines[:number], '{"format":2,"kind":"model"}', *lines[number + 1 :]]))
+        assert len(results_of(results="store").cells) >= 1 and f"line {number + 1} of" in capsys.readouterr().err
 
 
 def test_a_newer_format_is_refused_and_left_as_it_is(workers):
     train_cells(models=["sgc"], trials=0, runs=1)
-    (path,) = Path("store").rglob("*.jsonl")
+    (path,) = record_files()
     path.write_text(newer := json.dumps({**stored_records("store")[0], "format": 99}) + "\n")
     with pytest.raises(GtbenchError, match=r"format 99.*Upgrade"):
         train_cells(models=["sgc"])
     assert path.read_text() == newer
 
 
-def test_a_store_of_format_1_opens_whole():
-    shutil.copytree(ROOT / "tests" / "stores" / "format-1", "old")
-    options = Options(results="old")
-    results = load_results(options.open_store(), options)
-    statuses = [(progress.cell.model, progress.status) for progress in results.cells]
-    assert statuses == [("mine", "complete")] * 4 + [("raises", "failed")] * 4 + [("sgc", "complete")]
-    reached = {record["key"] for progress in results.cells for record in progress.trials + progress.runs}
-    assert reached == {record["key"] for record in stored_records("old")}
-    assert runs_frame(results.main_cells())["model"].tolist() == ["sgc", "sgc", "mine", "mine"]
+def test_a_run_keeps_a_thinned_curve_and_its_processors_speed(whole_fits):
+    (run,) = train_cells(models=["mlp"], trials=0, runs=1)[0].runs
+    epochs = [point.epoch for point in run.curve]
+    assert run.epochs > 12 >= len(epochs) and (epochs[0], epochs[-1]) == (1, run.epochs) and run.speed > 0
+    assert run.curve[epochs.index(run.best_epoch)].validation_score == pytest.approx(run.validation.accuracy, abs=1e-3)
+    assert run.curve[-1].training_loss < run.curve[0].training_loss
+
+
+def test_30_000_records_fit_in_25_mb_and_in_5_mb_of_a_wheel():
+    count = len(lifelike_store("store", profile="next", datasets=["citeseer"]).store.records)
+    files = sorted(Path("store").rglob("*.jsonl"))
+    with zipfile.ZipFile("wheel.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in files:
+            archive.write(path, f"gtbench/builtin/{path}")
+    assert count > 2500
+    assert sum(path.stat().st_size for path in files) / count * 30_000 < 25e6
+    assert Path("wheel.zip").stat().st_size / count * 30_000 < 5e6
+
+
+def test_an_edited_profile_never_shares_a_table_with_the_old_one(workers, edit_profile, command):
+    line = f"--profile quick --datasets {write_graph()} --results results --reports out --models"
+    command(f"{line} sgc")
+    edit_profile("quick", 'note = "warm-up of', 'note = "a warm-up of')
+    assert "Nothing to train" in command(f"{line} sgc")[1]
+    edit_profile("quick", "warmup = { high = 5", "warmup = { high = 6")
+    for arguments in (f"{line} mlp", "report --profile quick --results results --reports out"):
+        errors = command(arguments)[2]
+        (earlier,) = Path("out/earlier").iterdir()
+        assert (
+            "earlier protocol" in errors
+            and str(earlier) in errors
+            and earlier.name in Path("out/index.html").read_text()
+        )
+        assert pd.read_csv("out/tables/dense.csv")["model"].tolist() == ["mlp"]
+        assert pd.read_csv(earlier / "tables/dense.csv")["model"].tolist() == ["sgc"]
+        assert "an earlier protocol" in (earlier / "tables/dense.tex").read_text()
+
+
+def test_all_spellings_of_a_value_are_one_protocol(workers, command):
+    line = f"--profile quick --datasets {write_graph()} --trials 0 --results store --models"
+    command(f"{line} gcn --set hidden=16 lr=0.01 residual=true features=row")
+    command(f"{line} gat --set LR=1e-2 Features=ROW residual=yes hidden=16.0 --metric accuracy")
+    (folder,) = Path("gtbench-output/reports").iterdir()
+    assert pd.read_csv(folder / "tables/dense.csv")["model"].tolist() == ["gcn", "gat"]
+    status, output, _ = command(
+        "report --results store --profile quick --trials 0 --set hidden=1.6e1 lr=.01 residual=on features=Row"
+    )
+    assert status == 0 and str(folder) in output
+    assert command("report --results store --set hidden=32")[0] == 2
+
+
+def test_a_long_name_still_names_a_file(workers):
+    (progress,) = train_cells(models=["sgc"], datasets=[write_graph(f"{'я' * 54}.npz")], trials=0)
+    assert len(progress.scores()) == len(results_of(results="store").cells[0].scores()) == 2

@@ -7,7 +7,7 @@ from hypothesis import given, strategies
 from torch.func import functional_call
 from torch.nn.functional import cosine_similarity, cross_entropy
 
-from gtbench.nn.attention import torch_block
+from gtbench.nn import EncoderBlock
 from helpers import (
     ALL,
     N,
@@ -105,12 +105,12 @@ def test_the_fast_path_is_the_equations_and_the_plain_form(name, layers, s, batc
     views = [x[ids[:, 0]], topology[ids[:, 1]]]
     if released:
         views[1][:, 1:, 1:] = x[ids[:, 1, 1:, 1:]]
-    linear = model.views.linear
+    linear = model.projection.linear
     z = projected = (torch.stack(views, dim=1) @ linear.weight + linear.bias).view(
         batch if released else batch * 2 * (1 + s), -1, 32
     )
     for block in model.blocks:
-        z = functional_call(torch_block(32, 8, 64, 0, 0), as_torch_block(block), z) + released * projected
+        z = functional_call(EncoderBlock.plain(32, 8, 64, 0, 0), as_torch_block(block), z) + released * projected
     outputs = model.norm(z).view(batch, 2, 1 + s, 5, 32)[:, :, :, 0].unbind(dim=1)
     attribute, topological = (torch.cat([view[:, 0], view[:, 1:].mean(1) if s else view[:, 0]], 1) for view in outputs)
     logits = model.head(0.3 * attribute + 0.7 * topological)
@@ -129,9 +129,9 @@ def test_the_fast_path_is_the_equations_and_the_plain_form(name, layers, s, batc
 
 
 def test_the_authors_settings_and_the_studies_variants():
-    config = builtin_models()["swapgt_released"]._published("flickr", "sparse")
+    config = builtin_models()["swapgt_released"].authors_settings("flickr", "sparse")
     assert (config.lr, config.hops, config.k, config.s, config.alignment, config.alpha) == (0.01, 2, 8, 6, 1, 0.6)
-    assert config.similarity == "dot" and builtin_models()["swapgt"]._published("citeseer", "sparse") == START
+    assert config.similarity == "dot" and builtin_models()["swapgt"].authors_settings("citeseer", "sparse") == START
     variants = next(study for study in builtin_models()["swapgt"].studies if study.name == "token_strategy").variants
     for k, top in ((4, 1), (6, 2), (8, 3), (10, 3)):
         for label in ("top third swaps more", "top third swaps less"):

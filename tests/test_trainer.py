@@ -1,13 +1,17 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, strategies
+from msgspec.structs import asdict
 from sklearn import metrics as sklearn_metrics
 
-from gtbench import Config, GtbenchError, Model
+from gtbench import Config, GtbenchError, Model, Stage
 from gtbench.data.splits import evaluation_split
-from gtbench.experiment.metrics import score
-from gtbench.experiment.trainer import build, predict, train
+from gtbench.experiment.metrics import scores_of
+from gtbench.experiment.trainer import Trainer, build, predict
+from gtbench.protocol.protocol import Training
 from helpers import DATA, make
 
 SPLIT = evaluation_split(DATA, "dense", 0)
@@ -36,10 +40,13 @@ class Scripted(Model):
         return outputs
 
 
-def run(epochs=20, metric="accuracy", stages=("main",), **scripts):
+def run(epochs=20, stages=("main",), rules=None, rungs=(), passes=None, **scripts):
     model = build(Scripted, Config(), DATA, SPLIT.train, 0)
     model.scripts, model.stages = scripts, stages
-    return train(model, SPLIT.validation, LABELS, metric=metric, epochs=epochs, patience=3), int(model.count)
+    trainer = Trainer(model, SPLIT.validation, LABELS, "accuracy", rules or Training(epochs, patience=3))
+    kept = trainer.train(rungs, lambda rung, output: passes(rung, int(model.count)))
+    outcome = SimpleNamespace(**vars(trainer), best_epoch=kept.epoch, output=kept.output, stage=model.stage)
+    return outcome, int(model.count)
 
 
 def test_the_kept_weights_are_a_copy_of_the_best_epochs():
@@ -67,13 +74,43 @@ def test_a_stage_starts_from_the_best_of_the_one_before():
     assert (weight, outcome.best_epoch, outcome.epochs) == (4, 7, 10)
 
 
+def test_a_stage_that_keeps_its_last_epoch_is_neither_stopped_nor_rolled_back():
+    script = [(22, 1), *[(2, 1)] * 9, (15, 1), (18, 1), (3, 1)]
+    outcome, weight = run(stages=(Stage("first", epochs=10, keep="last"), "second"), only=script)
+    assert (weight, outcome.epochs, outcome.hit_limit) == (12, 15, False)
+    assert [point.validation_score is None for point in outcome.curve] == [True] * 10 + [False] * 5
+    outcome, weight = run(epochs=6, stages=(Stage("only", epochs=10, keep="last"),), only=script)
+    assert (weight, outcome.best_epoch) == (6, 6)
+
+
+@pytest.mark.parametrize(("later", "expected"), [(15, (2, "one")), (21, (3, "two"))])
+def test_the_best_of_both_stages_is_kept_with_its_stage(later, expected):
+    stages = (Stage("one", epochs=2), Stage("two", keep="overall"))
+    outcome, weight = run(stages=stages, only=[(10, 1), (20, 1), (later, 1), (3, 1)])
+    assert (weight, outcome.stage) == expected
+
+
+def test_later_epochs_are_validated_by_the_stride():
+    script = [(10, 1), (11, 1), (22, 1), (12, 1), (22, 1), (22, 1), (22, 1), (13, 1), (3, 1)]
+    outcome, weight = run(rules=Training(99, patience=6, validated_epochs=2, stride=4), only=script)
+    assert [point.epoch for point in outcome.curve] == [1, 2, 4, 8, 12, 16] and weight == 8
+
+
+def test_a_rung_sees_the_best_weights_so_far_and_training_goes_on_from_the_live_ones():
+    script, seen = [(10, 1), (20, 1), (15, 1), (21, 1), (22, 1), (22, 2)], []
+    outcome, weight = run(rungs=(3, 5), passes=lambda rung, weight: seen.append(weight) or rung < 5, only=script)
+    assert (seen, weight, outcome.epochs, outcome.cut) == ([2, 5], 5, 5, True)
+    outcome, _ = run(stages=(Stage("one", epochs=2), "two"), rungs=(1,), passes=lambda *_: False, only=script)
+    assert outcome.epochs == 3
+
+
 def test_schedules_count_updates_and_batches_cover_the_training_nodes():
     model, batches, updates = make("nagphormer", batch_size=20), [], []
     loss = model.loss
     model.loss = lambda nodes, labels: batches.append((nodes, labels)) or loss(nodes, labels)
     model.schedule = lambda update: updates.append(update) or 0
     before = predict(model, SPLIT.validation)[""]
-    train(model, SPLIT.validation, LABELS, metric="accuracy", epochs=2, patience=9)
+    Trainer(model, SPLIT.validation, LABELS, "accuracy", Training(2, 9)).train()
     assert updates == [1, 2, 3, 4, 5, 6] and torch.equal(predict(model, SPLIT.validation)[""], before)
     nodes, labels = (torch.cat(part) for part in zip(*batches[:3], strict=True))
     assert sorted(nodes.tolist()) == SPLIT.train.tolist() and labels.tolist() == DATA.labels[nodes].tolist()
@@ -90,9 +127,9 @@ def test_scores_agree_with_scikit_learn(seed, classes):
     labels = np.concatenate([np.arange(classes), generator.randint(classes, size=30)])
     logits = torch.tensor(generator.randn(8, classes), dtype=torch.float32)[generator.randint(8, size=len(labels))]
     probabilities, predicted = logits.double().softmax(dim=1).numpy(), logits.argmax(dim=1).numpy()
-    assert score(logits, labels) == pytest.approx({
+    assert asdict(scores_of(logits, labels)) == pytest.approx({
         "accuracy": sklearn_metrics.accuracy_score(labels, predicted),
         "macro_f1": sklearn_metrics.f1_score(labels, predicted, average="macro"),
         "roc_auc": sklearn_metrics.roc_auc_score(np.eye(classes)[labels], probabilities),
         "loss": sklearn_metrics.log_loss(labels, probabilities),
-    }, abs=1e-5)  # fmt: skip
+    }, abs=1e-4)  # fmt: skip

@@ -16,7 +16,7 @@ from torch_geometric.utils import add_self_loops
 from gtbench.data.splits import evaluation_split
 from gtbench.data.synthetic import contextual_block_model
 from gtbench.experiment.trainer import build
-from gtbench.nn.attention import torch_block
+from gtbench.nn import EncoderBlock
 from helpers import (
     ALL,
     DATA,
@@ -150,7 +150,7 @@ def test_specformer_is_its_equations_in_any_eigenbasis():
     encoder, layers = model.encoder, model.perceptron
     tokens = encoder.input(torch.cat([values, angles.sin(), angles.cos()], dim=1))
     filters = encoder.decoder(
-        functional_call(torch_block(H, 2, H, 0, 0), as_torch_block(encoder.block), tokens[None])[0]
+        functional_call(EncoderBlock.plain(H, 2, H, 0, 0), as_torch_block(encoder.block), tokens[None])[0]
     )
     h = layers.second((X @ layers.first.weight + layers.first.bias).relu())
     for mix in model.mix:
@@ -168,7 +168,7 @@ def test_specformer_limits_and_truncation():
     close(model.propagate(h, (1 - model.values)[:, None], torch.tensor([[0.0], [1]]), ALL), dense_operator(loops=0) @ h)
     short = make("specformer", whole_spectrum_nodes=50, eigenpairs=10)
     close(short.values, torch.cat([model.values[:5], model.values[-5:]]))
-    assert "truncated to 10" in short._footnote(short.config, N) and model._footnote(model.config, N) is None
+    assert "truncated to 10" in short.footnote(short.config, N) and model.footnote(model.config, N) is None
 
 
 @pytest.mark.parametrize("pagerank", ["push", "exact"])

@@ -9,28 +9,47 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gtbench._api import run
     from gtbench._messages import GtbenchError
-    from gtbench.contract.config import Config, rate, setting, width
+    from gtbench.contract.config import BareConfig, Config, decay, depth, learning_rate, rate, setting, width
     from gtbench.contract.model import Model
+    from gtbench.contract.stage import Stage
     from gtbench.contract.study import Study
+    from gtbench.contract.tokenized import TokenConfig, TokenTransformer
     from gtbench.nn.graph import Graph
 
-__all__ = ["Config", "Graph", "GtbenchError", "Model", "Study", "rate", "run", "setting", "width"]
+__all__ = [
+    "BareConfig",
+    "Config",
+    "Graph",
+    "GtbenchError",
+    "Model",
+    "Stage",
+    "Study",
+    "TokenConfig",
+    "TokenTransformer",
+    "decay",
+    "depth",
+    "learning_rate",
+    "rate",
+    "run",
+    "setting",
+    "width",
+]
 
 # Imported on first use, so that `--help` and `report` never load torch.
 _HOMES = {
-    "Config": "contract.config",
-    "Graph": "nn.graph",
-    "GtbenchError": "_messages",
-    "Model": "contract.model",
-    "Study": "contract.study",
-    "rate": "contract.config",
-    "run": "_api",
-    "setting": "contract.config",
-    "width": "contract.config",
+    "_api": ("run",),
+    "_messages": ("GtbenchError",),
+    "contract.config": ("BareConfig", "Config", "decay", "depth", "learning_rate", "rate", "setting", "width"),
+    "contract.model": ("Model",),
+    "contract.stage": ("Stage",),
+    "contract.study": ("Study",),
+    "contract.tokenized": ("TokenConfig", "TokenTransformer"),
+    "nn.graph": ("Graph",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'gtbench' has no attribute {name!r}")
-    return getattr(import_module(f"gtbench.{_HOMES[name]}"), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"gtbench.{module}"), name)
+    raise AttributeError(f"module 'gtbench' has no attribute {name!r}")

@@ -1,17 +1,18 @@
 """The `run` job as one Python call."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from gtbench._names import resolve
-from gtbench.experiment.options import Options, keep_scratch_out_of_git
-from gtbench.experiment.plan import make_plan
-from gtbench.experiment.sweep import sweep
-from gtbench.report.results import load_results, runs_frame
-from gtbench.report.write import write_report
+from gtbench.experiment.completion import complete
+from gtbench.experiment.plan import Plan, make_plan
+from gtbench.records.frames import RUN_COLUMNS, frames, recorded
+from gtbench.records.index import Listed
+from gtbench.report.publish import publish
+from gtbench.report.results import Results, load_results
+from gtbench.request import Request
 
 
 def run(models: Sequence[Any] | Any = None, datasets: Sequence[Any] | Any = None, **options: Any) -> pd.DataFrame:
@@ -25,11 +26,17 @@ def run(models: Sequence[Any] | Any = None, datasets: Sequence[Any] | Any = None
 
     Bad input raises `GtbenchError`. A failed run is a row whose `status` is "failed".
     """
-    known = [field.name for field in fields(Options)]
-    chosen = Options(models, datasets, **{resolve(name, known, "option"): value for name, value in options.items()})
-    plan, store = make_plan(chosen), chosen.open_store()
-    sweep(plan, store)
-    keep_scratch_out_of_git(chosen.reports_folder())
-    write_report(load_results(store, chosen), chosen.reports_folder())
-    print(f"Reports: {chosen.reports_folder() / 'index.html'}")
-    return runs_frame(cell.progress(store.records) for cell in plan.cells if not cell.study)
+    plan = make_plan(Request.of(models=models, datasets=datasets, **options))
+    complete(plan)
+    print(f"Reports: {report_on(plan)[1] / 'index.html'}")
+    entries, graphs = plan.roster.registry.entries, plan.roster.datasets
+    listed = [Listed(cell, entries[cell.model].describe(), graphs[cell.dataset].describe()) for cell in plan.cells]
+    return recorded(frames(listed, plan.store)[0], RUN_COLUMNS)
+
+
+def report_on(plan: Plan) -> tuple[Results, Path]:
+    """Write the report of all that is recorded under the plan's protocol."""
+    results = load_results(plan.store, plan.store.index.protocols[plan.protocol.identity])
+    folder = plan.request.paths.reports_folder(plan.protocol.label)
+    publish(results, plan.store, folder)
+    return results, folder

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from gtbench import rate, setting
-from gtbench.contract.tokenized import TokenConfig
+from gtbench import TokenConfig, rate, setting
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ RELEASED = {field: value for switch in SWITCHES.values() for field, value in swi
 
 _FIELDS = {"peak_lr": "lr", "lambda": "alignment"}
 with Path(__file__).with_name("settings.csv").open(encoding="utf-8") as _file:
-    AUTHORS_SETTINGS = {
+    AUTHORS_SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
         (row.pop("dataset"), row.pop("split")): {_FIELDS.get(name, name): value for name, value in row.items()}
         for row in csv.DictReader(_file)
     }

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gtbench import Graph
-from gtbench.contract.tokenized import TokenTransformer
+from gtbench import Graph, TokenTransformer
 
 from .config import SwapGTConfig
 from .tokens import token_table

@@ -4,9 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbench import Graph
-from gtbench.nn import adjacency
-from gtbench.nn.attention import torch_block
-from gtbench.nn.hops import smooth
+from gtbench.nn import EncoderBlock, adjacency, smooth
 
 from .config import SwapGTConfig
 from .network import SwapNetwork
@@ -14,7 +12,7 @@ from .network import SwapNetwork
 
 class PlainSwapGT(SwapNetwork):
     def __init__(self, graph: Graph, config: SwapGTConfig) -> None:
-        super().__init__(graph, config, torch_block)
+        super().__init__(graph, config, EncoderBlock.plain)
         self.views = torch.cat([graph.x, smooth(adjacency(graph), graph.x, config.hops, config.topology_restart)])
         self.linear = nn.Linear(graph.num_features, config.hidden)
         self.initialise(self.linear)

@@ -14,7 +14,7 @@ def hierarchical(config: SwapGTConfig, p_top: float) -> dict[str, Any]:
     return {"p_top": p_top, "p": (0.5 * config.k - p_top * top) / (config.k - top)}
 
 
-PUBLISHED = Study("published", {"authors' settings": {}}, title="The authors' settings", _as_published=(2000, 50))
+PUBLISHED = Study("published", {"authors' settings": {}}, title="The authors' settings", as_published=(2000, 50))
 
 STUDIES = (
     PUBLISHED,
@@ -27,10 +27,11 @@ STUDIES = (
             "no CAL, p = 0": {"alignment": 0, "p": 0},
         },
         title="Center alignment loss",
-        _caveat="The other settings were chosen with CAL on. Without swapping, CAL still acts on dropout noise.",
+        base="tuned",
+        caveat="The other settings were chosen with CAL on. Without swapping, CAL still acts on dropout noise.",
     ),
-    Study.over("swap_p", "p", (0, 0.25, 0.5, 0.75, 1), title="Swap probability p"),
-    Study.over("swap_t", "t", (1, 2, 3, 4), title="Swap rounds t"),
+    Study.over("swap_p", "p", (0, 0.25, 0.5, 0.75, 1), title="Swap probability p", base="tuned"),
+    Study.over("swap_t", "t", (1, 2, 3, 4), title="Swap rounds t", base="tuned"),
     Study(
         "token_strategy",
         {
@@ -42,7 +43,8 @@ STUDIES = (
             "top third swaps less": lambda config: hierarchical(config, 0.2),
         },
         title="Token strategy",
-        _caveat="A single sequence has no CAL either.",
+        base="tuned",
+        caveat="A single sequence has no CAL either.",
     ),
     Study("released", {"equations": {}, **SWITCHES}, title="The released code's switches, one at a time"),
 )

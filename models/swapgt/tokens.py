@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from gtbench import Graph, GtbenchError
-from gtbench.nn.neighbours import most_similar
+from gtbench.nn import most_similar
 
 from .config import SwapGTConfig
 

@@ -10,15 +10,15 @@ from gtbench._names import resolve
 
 _MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _FLAGS: dict[str, dict[str, Any]] = {
-    "--profile": {"metavar": "quick|cpu|paper", "help": "the cells and budgets (default: cpu)"},
+    "--profile": {"metavar": "quick|cpu|next|paper", "help": "the cells and budgets (default: cpu)"},
     "--models": {**_MANY, "metavar": "NAME", "help": "model names, or core (default: the profile's, and your own)"},
     "--datasets": {**_MANY, "metavar": "NAME_OR_PATH", "help": "names, or paths to your own graphs"},
-    "--splits": {**_MANY, "metavar": "KIND", "help": "dense, sparse or given"},
+    "--splits": {**_MANY, "metavar": "KIND", "help": "dense, sparse, given, or a label rate: 5-shot, 10-10-80"},
     "--trials": {"type": int, "metavar": "N", "help": "tuning trials a cell; 0 takes the first starting point"},
     "--runs": {"type": int, "metavar": "N", "help": "scored runs a cell"},
     "--fixed-split": {"action": "store_true", "help": "one split for tuning and for all runs"},
     "--set": {**_MANY, "metavar": "FIELD=VALUE", "help": "fix a field in every selected model that has it"},
-    "--metric": {"metavar": "accuracy|macro_f1|roc_auc", "help": "what selects and is reported (default: accuracy)"},
+    "--metric": {"metavar": "accuracy|macro_f1|roc_auc", "help": "default: each dataset's own"},
     "--studies": {**_MANY, "metavar": "NAME", "help": "study names, or none (default: the profile's)"},
     "--plugin": {**_MANY, "metavar": "FILE", "dest": "plugins", "help": "load models from these files too"},
     "--jobs": {"type": int, "metavar": "N", "help": "local workers (default: as cores and memory allow)"},
@@ -54,6 +54,7 @@ COMMANDS = {
         "label a graph's unlabelled nodes",
         ["--model", "--dataset", "--out", "--splits", "--plugin", *_PROTOCOL, *_WORKERS, "--results", "--retry-failed"],
     ),
+    "merge": ("add other stores' records to this one", ["--results"]),
     "speed": (
         "time the fast paths against the plain ones",
         ["--models", "--datasets", "--splits", "--profile", "--set", "--fast-only", "--reports"],
@@ -80,6 +81,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     )
     if command in ("new", "check"):
         parser.add_argument("name", metavar="NAME", help="the model's name")
+    if command == "merge":
+        parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="folders of results")
     for flag in flags:
         parser.add_argument(flag, **_FLAGS[flag])
     parsed, unknown = parser.parse_known_args(arguments[named:], argparse.Namespace(command=command))

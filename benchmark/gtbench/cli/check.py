@@ -7,7 +7,7 @@ from gtbench._names import find, resolve
 from gtbench.cli.main import FAILED
 from gtbench.contract.registry import Registry, explain, folder_of
 from gtbench.experiment.checks import Checks
-from gtbench.experiment.task import prepare_process
+from gtbench.experiment.fit import prepare_process
 
 
 def main(arguments: Namespace) -> int:
@@ -15,6 +15,8 @@ def main(arguments: Namespace) -> int:
     if not find(arguments.name, registry.entries) and (path := registry.broken_file_of(arguments.name)):
         raise GtbenchError(registry.broken[path])
     entry = registry.entries[resolve(arguments.name, registry.entries, "model")]
+    if entry.lacking:
+        raise GtbenchError(entry.lacking)
     prepare_process()
     problems: list[str] = []
     with entry.active() as model:

@@ -8,7 +8,7 @@ from gtbench._messages import notice
 from gtbench.contract.config import settings_of
 from gtbench.contract.registry import Registry
 from gtbench.data.catalog import registered_datasets
-from gtbench.experiment.profile import load_profile, profile_names
+from gtbench.protocol.profile import load_profile, profile_names
 
 
 def main(arguments: Namespace) -> int:
@@ -18,16 +18,17 @@ def main(arguments: Namespace) -> int:
     models, studies = [], []
     for name, entry in registry.entries.items():
         model = entry.model
-        models.append([name, entry.describe()["display"], model.family, " ".join(settings_of(type(model.starts[0])))])
+        models.append([name, entry.describe().display, model.family, " ".join(settings_of(type(model.starts[0])))])
         studies += [[study.name, name, "; ".join(study.variants)] for study in model.studies]
     datasets = []
     for name, dataset in registered_datasets().items():
         shape = dataset.declared.get("shape", {})
         sizes = [shape.get(key, "") for key in ("nodes", "edges", "features", "classes")]
-        datasets.append([name, dataset.declared.get("display", name), *sizes])
+        given = ", given split" * ("official" in dataset.declared)
+        datasets.append([name, dataset.declared.get("display", name), *sizes, dataset.metric + given])
     for rows, header in (
         (models, ["Model", "Shown as", "Family", "Fields for --set"]),
-        (datasets, ["Dataset", "Shown as", "Nodes", "Edges", "Features", "Classes"]),
+        (datasets, ["Dataset", "Shown as", "Nodes", "Edges", "Features", "Classes", "Scored by"]),
         (studies, ["Study", "Model", "Variants"]),
         ([[name, load_profile(name).description] for name in profile_names()], ["Profile", "For"]),
     ):

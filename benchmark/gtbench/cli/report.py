@@ -4,24 +4,30 @@ import textwrap
 from argparse import Namespace
 from pathlib import Path
 
-from gtbench.experiment.options import Options, keep_scratch_out_of_git
+from gtbench._messages import notice
+from gtbench.records.lookup import find_protocol, is_earlier
 from gtbench.report.findings import headline
 from gtbench.report.formats import to_terminal
+from gtbench.report.publish import publish
 from gtbench.report.results import Results, load_results
 from gtbench.report.score_tables import main_table
-from gtbench.report.write import write_report
+from gtbench.request import Request
 
 
 def main(arguments: Namespace) -> int:
-    options = Options.from_arguments(arguments)
-    partial = any(value is not None for value in (options.models, options.datasets, options.splits, options.studies))
-    publish(load_results(options.open_store(), options, narrow=True), options.reports_folder(partial))
+    request = Request.from_arguments(arguments)
+    store, narrows = request.paths.open_store(request.protocol.label), request.selection.narrows
+    protocol, as_named = find_protocol(store, request)
+    if is_earlier(protocol):
+        notice(f"these results come from an earlier protocol of the profile {protocol.profile}")
+    results = load_results(store, protocol, request.selection if narrows else None)
+    folder = request.paths.reports_folder(protocol.label if as_named else request.protocol.label, narrows)
+    publish(results, store, folder, with_earlier=not narrows)
+    show(results, folder)
     return 0
 
 
-def publish(results: Results, folder: Path) -> None:
-    keep_scratch_out_of_git(folder)
-    write_report(results, folder)
+def show(results: Results, folder: Path) -> None:
     for split in results.splits:
         print(f"\n{to_terminal(main_table(results, split))}")
     for sentence in headline(results):

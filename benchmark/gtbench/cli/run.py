@@ -5,29 +5,29 @@ from argparse import Namespace
 
 from gtbench._messages import GtbenchError, plural
 from gtbench.cli.main import FAILED
-from gtbench.experiment.options import Options
+from gtbench.request import Request
 
 
 def main(arguments: Namespace) -> int:
-    options = Options.from_arguments(arguments)  # bad values are told before the slow imports
+    request = Request.from_arguments(arguments)  # bad values are told before the slow imports
+    from gtbench.experiment.completion import announce, complete
     from gtbench.experiment.plan import make_plan
-    from gtbench.experiment.sweep import announce, sweep
 
-    plan, store = make_plan(options), options.open_store()
-    failed = []
+    plan, failed = make_plan(request), []
     if arguments.dry_run:
-        announce(plan, store, in_detail=True)
+        announce(plan, in_detail=True)
     else:
-        failed = sweep(plan, store)
-        from gtbench.cli.report import publish
-        from gtbench.report.results import load_results
+        failed = complete(plan)
+        from gtbench._api import report_on
+        from gtbench.cli.report import show
 
-        publish(load_results(store, options), options.reports_folder())
-        print(f"Records: {store.home}")
+        show(*report_on(plan))
+        print(f"Records: {plan.store.home}")
     for progress in failed:
-        print(f"failed: {progress.cell.label}: {progress.failures[0]['error']}", file=sys.stderr)
+        print(f"failed: {progress.cell.label}: {progress.failures[0].error}", file=sys.stderr)
     if failed:
         print(f"{plural(len(failed), 'cell')} failed. --retry-failed trains the failed fits again.", file=sys.stderr)
-    if plan.selection.broken:
-        raise GtbenchError("; ".join(plan.selection.registry.broken[path] for path in plan.selection.broken))
+    problems = [plan.roster.registry.broken[path] for path in plan.roster.broken]
+    if problems := problems + list(plan.unavailable.values() if request.selection.models else ()):
+        raise GtbenchError("; ".join(problems))
     return FAILED if failed else 0

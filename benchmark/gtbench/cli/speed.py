@@ -9,41 +9,46 @@ from gtbench._files import write_text
 from gtbench._machine import describe_machine
 from gtbench._messages import GtbenchError, notice
 from gtbench.data.download import UnavailableError
-from gtbench.experiment.options import Options, keep_scratch_out_of_git
-from gtbench.experiment.plan import fixed_fields, require_known_fields
-from gtbench.experiment.selection import select
+from gtbench.experiment.fit import prepare_process
+from gtbench.experiment.plan import fixed_fields, settled_protocol
+from gtbench.experiment.roster import roster_of
 from gtbench.experiment.speed import seconds_an_epoch, timed_config
-from gtbench.experiment.task import prepare_process
 from gtbench.report.formats import to_csv
+from gtbench.request import Request, keep_scratch_out_of_git
 
 _COLUMNS = ["model", "dataset", "split", "plain_seconds", "fast_seconds", "ratio"]
 
 
 def main(arguments: Namespace) -> int:
-    options = Options.from_arguments(arguments)
-    selection = select(options)
-    require_known_fields(options, selection)
+    request = Request.from_arguments(arguments)
+    roster = roster_of(request.selection, request.profile)
+    protocol = settled_protocol(request, roster)
     entries = [
-        entry for entry in selection.models.values() if options.models or arguments.fast_only or entry.model._plain
+        entry
+        for entry in roster.models.values()
+        if request.selection.models or arguments.fast_only or entry.model.plain_form
     ]
+    for entry in [entry for entry in entries if entry.lacking]:
+        notice(f"{entry.lacking}. It is left out")
+        entries.remove(entry)
     prepare_process()
     print(f"Seconds an epoch, training and validation, on one thread of: {describe_machine()}")
     print(f"{'model':16} {'dataset':12} {'split':6} {'plain':>9} {'fast':>9} {'ratio':>7}")
     rows = []
-    for name, dataset in selection.datasets.items():
+    for name, dataset in roster.datasets.items():
         try:
-            data = dataset.graph
+            graphs = {split: dataset.graph_for(split) for split in roster.splits[name]}
         except UnavailableError as error:
-            if options.datasets:
+            if request.selection.datasets:
                 raise
             notice(f"{error}. It is left out")
             continue
-        for entry, split in ((entry, split) for entry in entries for split in selection.splits[name]):
+        for entry, split in ((entry, split) for entry in entries for split in roster.splits[name]):
             with entry.active() as model:
-                config = timed_config(model, name, split, options.loaded_profile)._with(fixed_fields(options, model))
-                fast = seconds_an_epoch(model, config, data, split, entry.revision)
-                form = None if arguments.fast_only else model._plain
-                plain = seconds_an_epoch(form, config, data, split) if form else None
+                config = timed_config(model, name, split, protocol)._with(fixed_fields(protocol, model))
+                fast = seconds_an_epoch(model, config, graphs[split], split, entry.revision)
+                form = None if arguments.fast_only else model.plain_form
+                plain = seconds_an_epoch(form, config, graphs[split], split) if form else None
             rows.append((entry.name, name, split, plain, fast, plain and plain / fast))
             beside = (f"{plain:.3f}", f"{plain / fast:.1f}×") if plain else ("none", "")
             print(f"{entry.name:16} {name:12} {split:6} {beside[0]:>9} {fast:9.3f} {beside[1]:>7}", flush=True)
@@ -52,7 +57,7 @@ def main(arguments: Namespace) -> int:
     frame = pd.DataFrame(rows, columns=_COLUMNS)
     for model_name, ratios in frame.dropna().groupby("model", sort=False)["ratio"]:
         print(f"{model_name}: {geometric_mean(ratios):.1f}× in the geometric mean")
-    folder = options.reports_folder()
+    folder = request.paths.reports_folder(protocol.label)
     keep_scratch_out_of_git(folder)
     write_text(folder / "tables" / "speed.csv", to_csv(frame))
     print(f"Wrote {folder / 'tables' / 'speed.csv'}")

@@ -2,44 +2,59 @@
 
 from argparse import Namespace
 from contextlib import closing
+from dataclasses import dataclass
 
 from tabulate import tabulate
 
+from gtbench._files import table_order
 from gtbench._machine import describe_machine
 from gtbench._messages import GtbenchError, notice, plural
 from gtbench.cli.main import FAILED
 from gtbench.contract.registry import Registry
 from gtbench.data.catalog import open_dataset, registered_datasets
+from gtbench.experiment.dispatch import run_fits
 from gtbench.experiment.executors import open_executor
-from gtbench.experiment.options import Options
-from gtbench.experiment.runner import run_tasks
-from gtbench.experiment.task import Task
-from gtbench.records.cell import Conditions, Record
-from gtbench.report.results import load_results
+from gtbench.experiment.fit import Fit
+from gtbench.records.cell import Cell
+from gtbench.records.lookup import find_protocol, narrowed
+from gtbench.records.record import Environment, Failure, Record, Run
+from gtbench.request import Request
+
+_ROUNDING = 1e-4  # of a recorded score, in points
+
+
+@dataclass(frozen=True)
+class Recorded:
+    cell: Cell
+    run: Run
+    environment: Environment
 
 
 def main(arguments: Namespace) -> int:
-    options = Options.from_arguments(arguments)
-    recorded = _chosen_runs(options, arguments.run)
-    registry, datasets = Registry.discover(options.plugins), registered_datasets()
-    datasets |= {dataset.name: dataset for dataset in (open_dataset(name, datasets) for name in options.datasets or ())}
+    request = Request.from_arguments(arguments)
+    selection, recorded = request.selection, _chosen_runs(request, arguments.run)
+    registry, datasets = Registry.discover(selection.plugins), registered_datasets()
+    datasets |= {one.name: one for one in (open_dataset(name, datasets) for name in selection.datasets or ())}
     work = []
-    for record in recorded.values():
-        conditions, name = Conditions(**record["conditions"]), record["dataset"]
+    for one in recorded.values():
+        conditions, name = one.cell.conditions, one.cell.dataset
         entry = registry.entries.get(conditions.model)
         if entry is None or entry.revision != conditions.revision:
             notice(f"skipping {conditions.model}: its code has changed since the record, or needs --plugin")
         elif name not in datasets or datasets[name].content_hash != conditions.graph:
             notice(f"skipping {conditions.model} on {name}: that graph has changed, or needs its path in --datasets")
         else:
-            task = Task(record["key"], "run", record["number"], entry, name, conditions, record["config"])
-            work.append((task, datasets[name].graph))
+            work.append((one, entry, datasets[name].graph_for(conditions.split)))
     if not work:
         raise GtbenchError(f"there is no recorded run {arguments.run} that can be retrained")
     print(f"Retraining {plural(len(work), 'run')}.", flush=True)
-    with closing(open_executor(options)) as executor:
-        again = {record["key"]: record for record in run_tasks(executor, lambda _: work.pop(0) if work else None)}
-    rows = [_compare(record, again[key]) for key, record in recorded.items() if key in again]
+    with closing(open_executor(request.resources)) as executor:
+        fits = (
+            Fit(one.run.key, "run", one.run.number, entry, executor.share(graph), one.cell.conditions, one.run.config)
+            for one, entry, graph in work
+        )
+        again = {result.record.key: result.record for result in run_fits(executor, lambda _: next(fits, None))}
+    rows = [_compare(one, again[key]) for key, one in recorded.items() if key in again]
     header = ["Model", "Dataset", "Split", "Run", "Recorded", "Retrained", "Difference", "Epochs", ""]
     print(tabulate(rows, header, disable_numparse=True))
     if differing := sum(row[-1] != "same" for row in rows):
@@ -47,34 +62,40 @@ def main(arguments: Namespace) -> int:
     return FAILED if differing else 0
 
 
-def _chosen_runs(options: Options, number: int) -> dict[str, Record]:
+def _chosen_runs(request: Request, number: int) -> dict[str, Recorded]:
     """That run of each selected cell. With no dataset named, each model's cheapest of those likeliest to repeat."""
-    results = load_results(options.open_store(), options, narrow=True)
-    cells = [progress for progress in results.cells if bool(progress.cell.study) == bool(options.studies)]
-    cells += [  # a model without a row of its own is verified through its studies
-        progress for progress in results.cells if not any(other.cell.model == progress.cell.model for other in cells)
-    ] * (not options.studies)
+    store, selection = request.paths.open_store(request.protocol.label), request.selection
+    listed = [one.cell for one in narrowed(store.index.listed(find_protocol(store, request)[0].identity), selection)]
+    cells = [cell for cell in listed if bool(cell.study) == bool(selection.studies)]
+    if not selection.studies:  # a model without a row of its own is verified through its studies
+        with_rows = {cell.model for cell in cells}
+        cells += [cell for cell in listed if cell.model not in with_rows]
     runs = [
-        run for progress in cells for run in progress.runs if run["number"] == number and run["status"] == "complete"
+        Recorded(cell, run, store.environments.get(run.environment, Environment(machine="")))
+        for cell in sorted(cells, key=lambda cell: table_order(cell.model, "models"))
+        for run in cell.progress(store.records).runs
+        if run.number == number and isinstance(run, Run)
     ]
-    if not options.datasets:
-        machine = describe_machine()
+    if not selection.datasets:
+        machine, by_model = describe_machine(), dict[str, list[Recorded]]()
 
-        def cost(run: Record) -> tuple[bool, bool, float]:
-            return run["provenance"]["device"] != "cpu", run["provenance"]["machine"] != machine, run["seconds"]
+        def cost(one: Recorded) -> tuple[bool, bool, float]:
+            return one.environment.device != "cpu", one.environment.machine != machine, one.run.seconds
 
-        cheapest = {run["conditions"]["model"]: run for run in sorted(runs, key=cost, reverse=True)}
-        runs = [cheapest[model] for model in results.models if model in cheapest]
-    return {run["key"]: run for run in runs}
+        for one in runs:
+            by_model.setdefault(one.cell.model, []).append(one)
+        runs = [min(own, key=cost) for own in by_model.values()]
+    return {one.run.key: one for one in runs}
 
 
-def _compare(record: Record, again: Record) -> list[object]:
-    metric = record["conditions"]["metric"]
-    before = 100 * record["test"][metric]
-    start = [record["conditions"]["model"], record["dataset"], record["split"], record["number"]]
-    start.append(f"{before:.2f}" + " (GPU)" * (record["provenance"]["device"] != "cpu"))
-    if again["status"] != "complete":
-        return [*start, "", "", "", f"failed: {again['error']}"]
-    after = 100 * again["test"][metric]
-    verdict = "same" if (after, again["epochs"]) == (before, record["epochs"]) else "differs"
-    return [*start, f"{after:.2f}", f"{after - before:+.2f}", f"{record['epochs']}, {again['epochs']}", verdict]
+def _compare(recorded: Recorded, again: Record) -> list[object]:
+    cell, run = recorded.cell, recorded.run
+    before = 100 * getattr(run.test, cell.conditions.metric)
+    start = [cell.model, cell.dataset, cell.split, run.number]
+    start.append(f"{before:.2f}" + " (GPU)" * (recorded.environment.device != "cpu"))
+    if isinstance(again, Failure):
+        return [*start, "", "", "", f"failed: {again.error}"]
+    assert isinstance(again, Run)
+    after = 100 * getattr(again.test, cell.conditions.metric)
+    verdict = "same" if abs(after - before) < _ROUNDING and again.epochs == run.epochs else "differs"
+    return [*start, f"{after:.2f}", f"{round(after - before, 2) + 0.0:+.2f}", f"{run.epochs}, {again.epochs}", verdict]

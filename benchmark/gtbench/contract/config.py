@@ -12,9 +12,10 @@ from typing import Any, Literal, Self, TypeVar
 
 from gtbench._messages import GtbenchError
 from gtbench._names import resolve
+from gtbench.protocol.protocol import WORDS
 
 Value = TypeVar("Value")
-_WORDS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False, "none": None}
+_DECAYS = (0.0, 5e-6, 1e-5, 5e-5, 1e-4, 5e-4, 1e-3, 5e-3, 1e-2)
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", NoneType: "none"}
 
 
@@ -28,6 +29,7 @@ class Setting:
     minimum: float = -math.inf
     maximum: float = math.inf
     role: str = ""  # lets a profile bound the field without knowing the model
+    divides: str = ""
 
     def searches(self, value: Any) -> bool:
         if self.between is not None:
@@ -43,46 +45,49 @@ def setting(
     log: bool = False,
     minimum: float = -math.inf,
     maximum: float = math.inf,
-    _role: str = "",
+    role: str = "",
+    divides: str = "",
 ) -> Value:
-    """A field that is tuned over `choices` or `between` two bounds. Values outside minimum..maximum are refused."""
+    """A field that is tuned over `choices` or `between` two bounds. Values outside minimum..maximum are refused.
+
+    A profile bounds all fields of one `role` alike. `divides` names a field that must be a multiple of this one.
+    """
     if choices is not None and (between is not None or len(choices) == 0):
         raise GtbenchError("a setting is tuned over one or more choices, or between two bounds, and not both")
     if between is not None and (between[0] > between[1] or (log and between[0] <= 0)):
         raise GtbenchError(f"between={between} must be (low, high), and above zero on a log scale")
-    declared = Setting(None if choices is None else tuple(choices), between, log, minimum, maximum, _role)
+    declared = Setting(None if choices is None else tuple(choices), between, log, minimum, maximum, role, divides)
     return field(default=default, metadata={"setting": declared})
 
 
-def rate(default: float, *, between: tuple[float, float] | None = (0.0, 0.8)) -> float:
+def rate(default: float, *, between: tuple[float, float] | None = (0.0, 0.8), role: str = "") -> float:
     """A probability, such as dropout's. `between=None` leaves it untuned."""
-    return setting(default, between=between, minimum=0, maximum=1)
+    return setting(default, between=between, minimum=0, maximum=1, role=role)
 
 
 def width(default: int, *, choices: Sequence[int] = (32, 64, 128, 256, 512)) -> int:
     """A hidden width. The profile caps it alike for all models."""
-    return setting(default, choices=choices, minimum=1, _role="width")
+    return setting(default, choices=choices, minimum=1, role="width")
 
 
-def learning_rate(default: float, low: float = 1e-3, high: float = 5e-2, role: str = "lr") -> float:
-    return setting(default, between=(low, high), log=True, minimum=0, _role=role)
+def depth(default: int, *, between: tuple[int, int] = (1, 16), minimum: int = 1) -> int:
+    """A number of graph layers, drawn on a log scale. The profile caps it alike for all models."""
+    return setting(default, between=between, log=True, minimum=minimum, role="depth")
 
 
-def decay(default: float) -> float:
-    return setting(default, choices=(0.0, 5e-6, 1e-5, 5e-5, 1e-4, 5e-4, 1e-3, 5e-3, 1e-2), minimum=0)
+def learning_rate(default: float, *, between: tuple[float, float] = (1e-3, 5e-2), role: str = "lr") -> float:
+    """A learning rate, drawn on a log scale."""
+    return setting(default, between=between, log=True, minimum=0, role=role)
 
 
-def scaling(default: Literal["raw", "row"]) -> Literal["raw", "row"]:
-    return setting(default, choices=("raw", "row"))
+def decay(default: float, *, choices: Sequence[float] = _DECAYS) -> float:
+    """A weight decay, from none to strong."""
+    return setting(default, choices=choices, minimum=0)
 
 
 @dataclass(frozen=True)
-class Config:
-    """The base of every model's configuration. Subclass it under `@dataclass(frozen=True)`."""
-
-    features: Literal["raw", "row"] = scaling("raw")  # "row" divides each row by its sum, unless features are signed
-    lr: float = learning_rate(0.01)
-    weight_decay: float = decay(5e-4)
+class BareConfig:
+    """A configuration without fields, for a model that has no optimiser. Subclass it under the same decorator."""
 
     def __post_init__(self) -> None:
         # 1 and 1.0 must be one configuration, or equal runs would be trained twice.
@@ -92,6 +97,9 @@ class Config:
                 limit = f"at least {declared.minimum}" if value < declared.minimum else f"at most {declared.maximum}"
                 raise GtbenchError(f"{name} must be {limit}, not {value}")
             object.__setattr__(self, name, value)
+        for name, declared in settings_of(type(self)).items():
+            if declared.divides and (whole := getattr(self, declared.divides)) % (value := getattr(self, name)):
+                raise GtbenchError(f"{declared.divides} ({whole}) must be a multiple of {name} ({value})")
 
     def _with(self, changes: dict[str, Any]) -> Self:
         known = settings_of(type(self))
@@ -102,19 +110,23 @@ class Config:
         return asdict(self)
 
 
-def require_whole_heads(hidden: int, heads: int) -> None:
-    if hidden % heads:
-        raise GtbenchError(f"hidden ({hidden}) must be a multiple of heads ({heads})")
+@dataclass(frozen=True)
+class Config(BareConfig):
+    """The base of most models' configurations. Subclass it under `@dataclass(frozen=True)`."""
+
+    features: Literal["raw", "row"] = setting("raw", choices=("raw", "row"))  # "row" divides each row by its sum
+    lr: float = learning_rate(0.01)
+    weight_decay: float = decay(5e-4)
 
 
-def settings_of(config: type[Config]) -> dict[str, Setting]:
+def settings_of(config: type[BareConfig]) -> dict[str, Setting]:
     return {entry.name: entry.metadata.get("setting", Setting()) for entry in fields(config)}
 
 
 _types_of: Callable[[type], dict[str, Any]] = cache(typing.get_type_hints)
 
 
-def typed_value(config: type[Config], name: str, value: Any) -> Any:
+def typed_value(config: type[BareConfig], name: str, value: Any) -> Any:
     """`value` as the field's declared type. Text, as `--set` gives it, is parsed."""
     declared = _types_of(config)[name]
     if typing.get_origin(declared) is Literal:
@@ -125,7 +137,7 @@ def typed_value(config: type[Config], name: str, value: Any) -> Any:
         raise GtbenchError(f"the field {name} must be declared as int, float, bool, str or a Literal, or one | None")
     if isinstance(value, str) and str not in kinds:
         with suppress(ValueError):  # refused below, with the expected type
-            value = _WORDS[value.lower()] if value.lower() in _WORDS else float(value)
+            value = WORDS[value.lower()] if value.lower() in WORDS else float(value)
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         if float in kinds and math.isfinite(value):
             return float(value)

@@ -1,14 +1,33 @@
 """The contract between a model and the trainer."""
 
-from collections.abc import Iterable, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from types import MethodType
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from gtbench.contract.config import Config
+from gtbench._messages import GtbenchError
+from gtbench.contract.config import BareConfig
+from gtbench.contract.stage import Stage
 from gtbench.contract.study import Study
+from gtbench.contract.updates import Updates
 from gtbench.nn.graph import Graph
+
+
+class _ForOverrides:
+    """A method that only an override sees, through `super()`. Any other model may give a layer or a weight its name."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, model: "Model | None", owner: type) -> Any:
+        if model is None:
+            return self
+        if not has_own_step(type(model)):
+            raise AttributeError  # torch then looks among the layers and weights
+        return MethodType(self._method, model)
 
 
 class Model(nn.Module):
@@ -22,22 +41,23 @@ class Model(nn.Module):
     family: ClassVar[str] = "GNN"  # or "graph Transformer", or "control"
     citation: ClassVar[str] = ""
     departures: ClassVar[Sequence[str]] = ()  # from the original
-    starts: ClassVar[Sequence[Config]]  # the first three trials
+    starts: ClassVar[Sequence[BareConfig]]  # the first three trials
     studies: ClassVar[Sequence[Study]] = ()
-    # Each stage gets a new optimiser and stops on its own. The next starts from its best epoch.
-    stages: ClassVar[Sequence[str]] = ("main",)
-    # Built-in models only: raised whenever results change. Any other model is identified by its code.
-    _revision: ClassVar[int]
-    # The same model as a competent user would write it, for `speed` and as an oracle.
-    _plain: ClassVar[type["Model"] | None] = None
+    stages: ClassVar[Sequence[str | Stage]] = ("main",)  # each starts from the epoch that the one before kept
+    required_packages: ClassVar[Sequence[str]] = ()  # without one of these, the model is left out with a notice
+    # Raised whenever a built-in model's results change. Any other model is identified by its code.
+    revision: ClassVar[int]
+    # The same model as a competent user would write it, which `speed` times beside it.
+    plain_form: ClassVar[type["Model"] | None] = None
 
     batch_size: int | None = None  # training nodes an update; None is all of them
+    _updates: Updates | None = None
 
     def __init__(self, graph: Graph, config: Any) -> None:
         super().__init__()
         self.graph = graph
         self.config = config
-        self.stage = self.stages[-1]
+        self.stage = Stage.of(self.stages[-1]).name
 
     def forward(self, nodes: Tensor) -> Tensor | dict[str, Tensor]:
         """Logits for `nodes`: len(nodes) × classes. Validation chooses among several, given by name."""
@@ -54,22 +74,58 @@ class Model(nn.Module):
 
     def optimizer(self) -> torch.optim.Optimizer:
         config = self.config
-        return torch.optim.Adam(self.parameter_groups(), config.lr, weight_decay=config.weight_decay, fused=True)
+        if not hasattr(config, "lr"):
+            raise GtbenchError("its weights need a learning rate: subclass Config, or define optimizer() or step()")
+        decay = getattr(config, "weight_decay", 0)
+        return torch.optim.Adam(self.parameter_groups(), config.lr, weight_decay=decay, fused=True)
 
     def schedule(self, update: int) -> float:
         """The factor on every learning rate at update 1, 2, … of a stage."""
         return 1.0
 
+    @_ForOverrides
+    def step(self) -> float | None:
+        """One epoch of training, which may return its loss. By default, a pass of the optimiser over `loss`.
+
+        All that an override learns must be in `state_dict()`, so that the best epoch can be restored.
+        """
+        return _gradient_epoch(self)
+
     @classmethod
-    def _published(cls, dataset: str, split: str) -> Config | None:
+    def authors_settings(cls, dataset: str, split: str) -> BareConfig | None:
         """The authors' own settings for this cell, if they gave any. Studies start from them; tuning never does."""
         return None
 
     @classmethod
-    def _footnote(cls, config: Any, nodes: int) -> str | None:
+    def footnote(cls, config: Any, nodes: int) -> str | None:
         """How this configuration changes the model itself on a graph of this size."""
         return None
 
 
 def named_outputs(output: Tensor | dict[str, Tensor]) -> dict[str, Tensor]:
     return output if isinstance(output, dict) else {"": output}
+
+
+def has_own_step(model: type) -> bool:
+    """A method `step` that takes arguments is the model's own business, such as a step of propagation."""
+    step = inspect.getattr_static(model, "step")
+    return inspect.isfunction(step) and len(inspect.signature(step).parameters) == 1
+
+
+def learns(model: Model) -> bool:
+    return has_own_step(type(model)) or any(parameter.requires_grad for parameter in model.parameters())
+
+
+def enter_stage(model: Model, stage: Stage) -> None:
+    model.stage, model._updates = stage.name, None
+
+
+def run_epoch(model: Model) -> float | None:
+    model.train()
+    loss = model.step() if has_own_step(type(model)) else _gradient_epoch(model)
+    return None if loss is None else float(loss)
+
+
+def _gradient_epoch(model: Model) -> float:
+    model._updates = model._updates or Updates(model)
+    return model._updates.run_epoch(model)

@@ -6,20 +6,23 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from gtbench._files import builtin_names, digest, plugin_folders, shipped, table_order
-from gtbench._messages import GtbenchError
+from gtbench._messages import GtbenchError, notice
 from gtbench._names import find, normalise
 from gtbench.contract.code import Code
-from gtbench.contract.config import Config
+from gtbench.contract.config import BareConfig
 from gtbench.contract.model import Model
+from gtbench.contract.stage import Stage
 from gtbench.contract.study import Study
+from gtbench.records.descriptions import ModelDescription
 
 
 @dataclass(frozen=True)
-class Entry:
+class Registered:
     """A registered model. It can be pickled to any worker."""
 
     name: str
@@ -41,20 +44,21 @@ class Entry:
         with self.active() as model:
             return model
 
-    def describe(self) -> dict[str, Any]:
+    @property
+    def lacking(self) -> str:
+        """What to install before it can train; empty if nothing."""
+        names = " ".join(name for name in self.model.required_packages if find_spec(name) is None)
+        return names and f"{self.name} needs a package that is missing: pip install {names}"
+
+    def describe(self) -> ModelDescription:
         model = self.model
-        return {
-            "display": vars(model).get("display") or self.name,
-            "family": model.family,
-            "citation": model.citation,
-            "revision": self.revision,
-            "builtin": self.builtin,
-        }
+        display = vars(model).get("display") or self.name
+        return ModelDescription(self.name, self.revision, display, model.family, model.citation, self.builtin)
 
 
 @dataclass
 class Registry:
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, Registered] = field(default_factory=dict)
     broken: dict[Path, str] = field(default_factory=dict)  # files that failed to load, and why
 
     @classmethod
@@ -86,7 +90,9 @@ class Registry:
             return []
         for model in models:
             builtin = is_shipped and model.name in builtin_names()["models"]
-            self._add(Entry(model.name, str(model._revision) if builtin else code.content_hash, code, builtin), path)
+            self._add(
+                Registered(model.name, str(model.revision) if builtin else code.content_hash, code, builtin), path
+            )
         return [model.name for model in models]
 
     def add_class(self, model: type[Model]) -> str:
@@ -99,14 +105,16 @@ class Registry:
             revision = f"unsaved-{uuid.uuid4().hex[:12]}"  # nothing could tell that it was edited, so it never resumes
         if (known := self.entries.get(model.name)) and not known.builtin:
             del self.entries[model.name]  # the class in hand takes the place of its own file in ./models
-        self._add(Entry(model.name, revision, model), model.__qualname__)
+        self._add(Registered(model.name, revision, model), model.__qualname__)
         return model.name
 
-    def _add(self, entry: Entry, origin: object) -> None:
+    def _add(self, entry: Registered, origin: object) -> None:
+        shipped_one = self.entries.get(find(entry.name, builtin_names()["yielding"]) or "")
+        if shipped_one and shipped_one.builtin and not _same_code(entry, shipped_one):
+            notice(f"your model {entry.name} takes the place of the built-in one")
+            del self.entries[shipped_one.name]
         if clash := find(entry.name, [*self.entries, "core"]):
-            sources = (entry.source, self.entries[clash].source if clash in self.entries else None)
-            hashes = {source.content_hash if isinstance(source, Code) else source for source in sources}
-            if len(hashes) == 1 and clash == entry.name:  # the same file, met twice
+            if clash == entry.name and clash in self.entries and _same_code(entry, self.entries[clash]):
                 return
             raise GtbenchError(f"{origin}: the model name '{entry.name}' is taken by '{clash}'; choose another")
         self.entries[entry.name] = entry
@@ -118,6 +126,11 @@ class Registry:
             if normalise(name) == normalise(path.stem) or any(f"{q}{normalise(name)}{q}" in text for q in "\"'"):
                 return path
         return None
+
+
+def _same_code(*entries: Registered) -> bool:
+    """As when one file is met twice."""
+    return len({one.source.content_hash if isinstance(one.source, Code) else one.source for one in entries}) == 1
 
 
 def explain(error: BaseException, folder: Path | None) -> str:
@@ -155,12 +168,15 @@ def _require_declarations(model: type[Model]) -> None:
     if not isinstance(model.name, str) or not model.name.strip() or not model.name.isprintable():
         raise GtbenchError(f"{model.__name__}.name must be one line of text")
     starts = getattr(model, "starts", None)
-    if not isinstance(starts, tuple | list) or not starts or not all(isinstance(start, Config) for start in starts):
+    if not isinstance(starts, tuple | list) or not starts or not all(isinstance(start, BareConfig) for start in starts):
         raise GtbenchError(f"{model.__name__}.starts must be a tuple of configurations: the tuner's starting points")
     config = type(starts[0])
     if any(type(start) is not config for start in starts):
         raise GtbenchError(f"{model.__name__}.starts must all be of one configuration class")
     if inspect.get_annotations(config) and "__dataclass_fields__" not in vars(config):
         raise GtbenchError(f"{config.__name__} needs the decorator @dataclass(frozen=True)")
+    stages = model.stages
+    if not isinstance(stages, tuple | list) or not stages or not all(isinstance(one, str | Stage) for one in stages):
+        raise GtbenchError(f"{model.__name__}.stages must be a tuple of names and gtbench.Stage")
     if not isinstance(model.studies, tuple | list) or not all(isinstance(study, Study) for study in model.studies):
         raise GtbenchError(f"{model.__name__}.studies must be a tuple of gtbench.Study")

@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,9 @@ def _from_csr(arrays: Any) -> GraphData:
         *pieces, shape = (arrays[f"{prefix}_{piece}"] for piece in _CSR_PIECES)
         matrices.append(sparse.csr_array(tuple(pieces), tuple(shape)))
         matrices[-1].check_format()
-    labels, names = arrays["labels"], arrays.get("class_names")
+    labels, names = arrays["labels"], None
+    with suppress(ValueError):  # pickled names are never loaded, and the classes keep their numbers
+        names = arrays.get("class_names")
     if names is not None and len(names) <= labels.max():
         raise GtbenchError(f"class_names has {len(names)} names, but the labels go up to {labels.max()}")
     return GraphData.build(matrices[0], np.stack(matrices[1].nonzero(), axis=1), labels, class_names=names)

@@ -15,7 +15,7 @@ from gtbench._messages import notice
 Arrays = dict[str, np.ndarray]
 
 # Raise when a reader or a preprocessing step changes what it returns.
-_VERSION = 1
+_VERSION = 2
 
 
 def data_folder() -> Path:

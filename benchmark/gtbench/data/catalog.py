@@ -1,27 +1,32 @@
 """Datasets by name, path or object, and the one loader for all of them."""
 
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gtbench._files import builtin_names, plugin_folders, shipped, table_order
+from gtbench._files import builtin_names, plugin_folders, reserved_names, shipped, table_order
 from gtbench._messages import GtbenchError, notice
 from gtbench._names import find, resolve
 from gtbench.data.arrays import from_pyg, read_npz
 from gtbench.data.cache import cached
 from gtbench.data.download import Source, fetch
 from gtbench.data.graph import GraphData
-from gtbench.data.published import read_amgcn, read_planetoid, read_wikics
+from gtbench.data.published import read_amgcn, read_index_split, read_planetoid, read_planetoid_split, read_wikics
 from gtbench.data.synthetic import contextual_block_model
+from gtbench.protocol.protocol import METRICS
+from gtbench.records.descriptions import DatasetDescription
 
 _READERS = {"npz": read_npz, "amgcn": read_amgcn, "planetoid": read_planetoid, "wikics": read_wikics}
+_SPLIT_READERS = {"indices": read_index_split, "planetoid": read_planetoid_split}
 _KEYS: dict[str, type] = {
     **dict.fromkeys(["display", "credit", "reader", "content_hash", "path", "nodes", "edges", "decimal"], str),
-    **dict.fromkeys(["shape", "columns", "generator"], dict),
+    **dict.fromkeys(["shape", "columns", "generator", "official"], dict),
     "sources": list,
+    "metric": str,
+    "rows_scale": bool,
 }
 _SHAPE = {"nodes", "edges", "features", "classes", "homophily"}
 
@@ -32,12 +37,15 @@ class Dataset:
     read: Callable[[], GraphData]
     declared: dict[str, Any] = field(default_factory=dict)  # its TOML file
     builtin: bool = False
+    # Attaches the official split, where that has files of its own. The other splits never need them.
+    read_official: Callable[[GraphData], GraphData] | None = None
 
     @cached_property
     def graph(self) -> GraphData:
         graph = self.read()
-        found = {**graph.shape(), "content_hash": graph.content_hash}
+        found = {**graph.shape(), "content_hash": graph.content_hash, "rows_scale": graph.rows_scale}
         expected = {**self.declared.get("shape", {}), "content_hash": self.declared.get("content_hash")}
+        expected["rows_scale"] = self.declared.get("rows_scale", self.builtin or None)
         for key, value in expected.items():
             if value is not None and found[key] != value:
                 raise GtbenchError(f"{self.name} is not the expected graph: {key} is {found[key]}, not {value}")
@@ -45,24 +53,56 @@ class Dataset:
             notice(f"{self.name}: {graph.summary()}")
         return graph
 
+    @cached_property
+    def _with_official_split(self) -> GraphData:
+        graph = self.read_official(self.graph) if self.read_official else self.graph
+        if self.declared.get("official", {}).get("content_hash", graph.content_hash) != graph.content_hash:
+            raise GtbenchError(f"{self.name} does not have the expected split: content_hash is {graph.content_hash}")
+        return graph
+
+    def graph_for(self, split: str) -> GraphData:
+        return self._with_official_split if split == "given" else self.graph
+
+    # What follows is declared where possible, so that planning needs no data.
+
     @property
     def content_hash(self) -> str:
-        """Declared where possible, so that planning needs no data."""
         return self.declared.get("content_hash") or self.graph.content_hash
 
     @property
-    def has_given_split(self) -> bool:
-        return not self.builtin and len(self.graph.given) > 0
+    def official_hash(self) -> str:
+        if self.read_official is None:
+            return ""
+        return self.declared["official"].get("content_hash") or self._with_official_split.content_hash
 
-    def describe(self, load: bool = True) -> dict[str, Any]:
+    @property
+    def has_given_split(self) -> bool:
+        declared = "official" in self.declared
+        return declared if self.builtin else self.read_official is not None or len(self.graph.given) > 0
+
+    @property
+    def rows_scale(self) -> bool:
+        return self.declared.get("rows_scale", True) if self.builtin else self.graph.rows_scale
+
+    @property
+    def metric(self) -> str:
+        return self.declared.get("metric", "accuracy")
+
+    def describe(self, load: bool = True) -> DatasetDescription:
         """What the report must know. Without `load`, only what the TOML file declares."""
         shape = self.declared.get("shape", {})
-        return {
-            "display": self.declared.get("display", self.name),
-            "credit": self.declared.get("credit", ""),
-            "graph": self.content_hash if load else self.declared.get("content_hash"),
-            **(self.graph.shape() if load and set(shape) != _SHAPE else shape),
-        }
+        return DatasetDescription(
+            self.name,
+            self.content_hash if load else self.declared.get("content_hash", ""),
+            self.declared.get("display", self.name),
+            self.declared.get("credit", ""),
+            self.builtin,
+            **(self._shape if load and set(shape) != _SHAPE else shape),
+        )
+
+    @cached_property
+    def _shape(self) -> dict[str, Any]:
+        return self.graph.shape()
 
 
 def registered_datasets() -> dict[str, Dataset]:
@@ -74,6 +114,10 @@ def registered_datasets() -> dict[str, Dataset]:
             except GtbenchError as error:
                 notice(f"skipping {error}")
                 continue
+            known = datasets.get(find(dataset.name, builtin_names()["yielding"]) or "")
+            if known and known.builtin and known.declared != dataset.declared:
+                notice(f"{path} takes the place of the built-in {known.name}")
+                del datasets[known.name]
             if not find(dataset.name, datasets):
                 datasets[dataset.name] = dataset
             elif datasets.get(dataset.name, dataset).declared != dataset.declared or dataset.name not in datasets:
@@ -84,7 +128,9 @@ def registered_datasets() -> dict[str, Dataset]:
 def open_dataset(wanted: Any, registered: dict[str, Dataset]) -> Dataset:
     """A dataset from a registered name, a path or a PyG `Data`, whose `name` attribute names it."""
     if isinstance(wanted, str) and (name := find(wanted, registered)):
-        return registered[name]
+        if not (name in builtin_names()["yielding"] and registered[name].builtin and _holds_tables(Path(wanted))):
+            return registered[name]
+        notice(f"the folder {wanted} takes the place of the built-in {name}")
     if not isinstance(wanted, str | Path):
         graph = from_pyg(wanted)
         dataset = Dataset(str(getattr(wanted, "name", None) or f"graph_{graph.content_hash[:6]}"), lambda: graph)
@@ -94,9 +140,13 @@ def open_dataset(wanted: Any, registered: dict[str, Dataset]) -> Dataset:
         raise GtbenchError(f"there is no file or folder {wanted}")
     else:
         return registered[resolve(wanted, registered, "dataset")]
-    if clash := find(dataset.name, builtin_names()["datasets"]):
+    if clash := find(dataset.name, reserved_names("datasets")):
         raise GtbenchError(f"your graph is called {dataset.name}, like the built-in {clash}; rename it")
     return dataset
+
+
+def _holds_tables(folder: Path) -> bool:
+    return folder.is_dir() and any(path.name.lower().startswith("node") for path in folder.iterdir())
 
 
 def _from_path(path: Path) -> Dataset:
@@ -118,7 +168,10 @@ def _from_toml(path: Path, builtin: bool) -> Dataset:
                 raise GtbenchError(f"{key} must be a {_KEYS[key].__name__}, not {value!r}")
         if "shape" in declared:
             declared["shape"] = {resolve(key, _SHAPE, "statistic"): size for key, size in declared["shape"].items()}
-        return Dataset(path.stem, _reader(path, declared, builtin), declared, builtin)
+        if "metric" in declared:
+            declared["metric"] = resolve(declared["metric"], METRICS, "metric")
+        official = _official_reader(path.stem, declared.get("official", {}), builtin)
+        return Dataset(path.stem, _reader(path, declared, builtin), declared, builtin, official)
     except (GtbenchError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise GtbenchError(f"{path}: {error}") from None
 
@@ -127,18 +180,31 @@ def _reader(path: Path, declared: dict[str, Any], builtin: bool) -> Callable[[],
     if "generator" in declared and builtin:
         return lambda: contextual_block_model(**declared["generator"])
     if "sources" in declared:
-        # Planetoid's files are pickles, which only the shipped checksums may vouch for.
-        readers = [name for name in _READERS if builtin or name != "planetoid"]
-        reader = resolve(declared.get("reader", "npz"), readers, "reader")
-        try:
-            sources = [Source(str(source["url"]), dict(source["files"])) for source in declared["sources"]]
-        except (KeyError, TypeError, ValueError):
-            sources = []
-        if not sources:
-            raise GtbenchError("each [[sources]] entry needs a url and a table of files with their SHA-256")
+        reader, sources = _source_of(declared, _READERS, builtin)
         return lambda: _read_published(path.stem, reader, sources)
     target = path.parent / declared.get("path", ".")
     return lambda: read_npz([target]) if target.suffix == ".npz" else _read_tables(target, declared)
+
+
+def _official_reader(name: str, official: dict[str, Any], builtin: bool) -> Callable[[GraphData], GraphData] | None:
+    """None where the graph's own file holds the split."""
+    if "sources" not in official:
+        return None
+    reader, sources = _source_of(official, _SPLIT_READERS, builtin)
+    return lambda graph: graph.with_split(*_SPLIT_READERS[reader](fetch(name, sources)))
+
+
+def _source_of(declared: dict[str, Any], readers: Iterable[str], builtin: bool) -> tuple[str, list[Source]]:
+    # Planetoid's files are pickles, which only the shipped checksums may vouch for.
+    allowed = [name for name in readers if builtin or name != "planetoid"]
+    try:
+        sources = [Source(str(source["url"]), dict(source["files"])) for source in declared["sources"]]
+    except (KeyError, TypeError, ValueError):
+        sources = []
+    reader = resolve(str(declared.get("reader", allowed[0])), allowed, "reader")
+    if not sources:
+        raise GtbenchError("each [[sources]] entry needs a url and a table of files with their SHA-256")
+    return reader, sources
 
 
 def _read_published(name: str, reader: str, sources: list[Source]) -> GraphData:

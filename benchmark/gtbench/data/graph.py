@@ -1,7 +1,7 @@
 """A labelled graph in one canonical form, whatever file it came from."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -36,13 +36,17 @@ class GraphData:
             )
         count = len(labels)
         labels, names = _number_classes(labels, class_names)
-        given = np.zeros((0, count), np.int8) if given is None else np.asarray(given, np.int8) * (labels >= 0)
-        for number, parts in enumerate(given):
-            for part, name in ((TRAIN, "training"), (VALIDATION, "validation"), (TEST, "test")):
-                if not (parts == part).any():
-                    raise GtbenchError(f"given split {number} has no labelled {name} node")
+        given = np.zeros((0, count), np.int8) if given is None else _labelled_parts(given, labels)
         ids = np.arange(count) if ids is None else np.asarray(ids)
         return cls(_canonical_features(features), _undirected(edges, count), labels, names, ids.astype(str), given)
+
+    def with_split(self, train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> "GraphData":
+        """The same graph with one given split, from each part's node numbers."""
+        nodes, parts = np.concatenate([train, validation, test]), np.zeros((1, len(self.labels)), np.int8)
+        if nodes.dtype.kind not in "iu" or len(np.intersect1d(nodes, np.arange(len(self.labels)))) < len(nodes):
+            raise GtbenchError(f"a split must list nodes from 0 to {len(self.labels) - 1}, each at most once")
+        parts[0, train], parts[0, validation], parts[0, test] = TRAIN, VALIDATION, TEST
+        return replace(self, given=_labelled_parts(parts, self.labels))
 
     @cached_property
     def content_hash(self) -> str:
@@ -54,6 +58,18 @@ class GraphData:
         content.update(self.features.data.astype("<f4").tobytes())
         content.update(self.labels.astype("<i8").tobytes() + self.given.astype("i1").tobytes())
         return content.hexdigest()[:16]
+
+    @cached_property
+    def rows_scale(self) -> bool:
+        """Whether dividing rows by their sums makes sense, and changes anything.
+
+        It suits counts. Signed rows may sum to zero, and a row with one feature would lose it.
+        """
+        features = self.features
+        if (features.data < 0).any() or np.diff(features.indptr).max() < 2:
+            return False
+        sums = features.sum(axis=1)
+        return not np.allclose(sums[sums > 0], 1, atol=1e-4)
 
     def shape(self) -> dict[str, Any]:
         """The statistics that a dataset's TOML file declares and the datasets table shows."""
@@ -93,6 +109,15 @@ class GraphData:
         features = sparse.csr_array((arrays["values"], arrays["columns"], arrays["pointers"]), tuple(arrays["shape"]))
         extras = {name: arrays[name] for name in ("class_names", "ids", "given")}
         return cls.build(features, arrays["edges"], arrays["labels"], **extras)
+
+
+def _labelled_parts(given: Any, labels: np.ndarray) -> np.ndarray:
+    given = np.asarray(given, np.int8) * (labels >= 0)
+    for number, parts in enumerate(given):
+        for part, name in ((TRAIN, "training"), (VALIDATION, "validation"), (TEST, "test")):
+            if not (parts == part).any():
+                raise GtbenchError(f"given split {number} has no labelled {name} node")
+    return given
 
 
 def _canonical_features(features: Any) -> sparse.csr_array:

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gtbench._messages import GtbenchError
 from gtbench.data.graph import UNLABELLED, GraphData
 
 _ROWS_AT_ONCE = 256
+_PLANETOID_VALIDATION = 500
 
 
 def read_amgcn(paths: list[Path]) -> GraphData:
@@ -34,8 +36,7 @@ def read_planetoid(paths: list[Path]) -> GraphData:
     files = {path.suffix[1:]: path for path in paths}
 
     def load(name: str) -> Any:
-        with warnings.catch_warnings(action="ignore"):  # the pickles name modules that NumPy and SciPy have moved
-            return pickle.loads(files[name].read_bytes(), encoding="latin1")
+        return _unpickled(files[name])
 
     neighbours = load("graph")
     listed = sparse.vstack([load("allx"), load("tx")]).tocoo()
@@ -48,7 +49,28 @@ def read_planetoid(paths: list[Path]) -> GraphData:
     return GraphData.build(features, [(node, other) for node in neighbours for other in neighbours[node]], labels)
 
 
+def read_planetoid_split(paths: list[Path]) -> tuple[np.ndarray, ...]:
+    """The public split: the nodes of `y`, the next 500, and the listed test nodes."""
+    files = {path.suffix[1:]: path for path in paths}
+    count = len(_unpickled(files["y"]))
+    return np.arange(count), count + np.arange(_PLANETOID_VALIDATION), np.loadtxt(files["index"], dtype=np.int64)
+
+
+def read_index_split(paths: list[Path]) -> tuple[np.ndarray, ...]:
+    """An .npz file with the node numbers of each part."""
+    try:
+        with np.load(paths[0], allow_pickle=False) as arrays:
+            return tuple(arrays[part] for part in ("train", "valid", "test"))
+    except (KeyError, ValueError, TypeError, zipfile.BadZipFile):
+        raise GtbenchError(f"{paths[0]} must be an .npz file with node numbers in train, valid and test") from None
+
+
 def read_wikics(paths: list[Path]) -> GraphData:
     content = json.loads(paths[0].read_bytes())
     edges = [(node, other) for node, others in enumerate(content["links"]) for other in others]
     return GraphData.build(np.array(content["features"], np.float32), edges, content["labels"])
+
+
+def _unpickled(path: Path) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # the pickles name modules that NumPy and SciPy have moved
+        return pickle.loads(path.read_bytes(), encoding="latin1")

@@ -7,10 +7,11 @@ import numpy as np
 from gtbench._files import digest
 from gtbench._messages import GtbenchError
 from gtbench.data.graph import TEST, TRAIN, VALIDATION, GraphData
+from gtbench.protocol.splits import SplitKind
 
-KINDS = ("dense", "sparse", "given")
-_SHARES = {"dense": (0.5, 0.25), "sparse": (0.025, 0.025)}
-_SPARSE_TRIAL_SHARE = 0.1
+# A validation set below this percentage is too small to rank configurations, so this many further nodes score a trial.
+_TRIAL_PERCENTAGE = 10
+_FEW_SHOT_VALIDATION = 500
 _TUNING = -1
 
 
@@ -29,13 +30,15 @@ def evaluation_split(graph: GraphData, kind: str, number: int) -> Split:
     if kind == "given":
         parts = graph.given[number % len(graph.given)]
         return Split(*(np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION, TEST)))
-    pieces = []
+    wanted, pieces = SplitKind.of(kind), []
     for members in _shuffled_classes(graph, kind, number):
-        size = len(members)
-        train = max(1, min(_rounded(_SHARES[kind][0] * size), size - 2))
-        validation = max(1, min(_rounded(_SHARES[kind][1] * size), size - train - 1)) if size >= 3 else 0
-        pieces.append(np.split(members, [train, train + validation]))
-    split = Split(*(np.sort(np.concatenate(part)) for part in zip(*pieces, strict=True)))
+        pieces.append(np.split(members, np.cumsum(_class_sizes(wanted, len(members)))))
+    train, validation, test = (np.concatenate(part) for part in zip(*pieces, strict=True))
+    if wanted.shots:  # as in Planetoid's splits, validation is drawn from all classes together
+        count = min(_FEW_SHOT_VALIDATION, (len(train) + len(validation) + len(test)) // 4)
+        rest = _generator(f"{kind} validation", number).permutation(test)
+        validation, test = np.split(rest, [min(count, len(rest) // 2)])
+    split = Split(*map(np.sort, (train, validation, test)))
     if len(split.validation) == 0:
         raise GtbenchError("no class has three labelled nodes, so the graph cannot be split")
     return split
@@ -53,14 +56,30 @@ def tuning_split(graph: GraphData, kind: str, fixed: bool) -> Split:
         train, validation = map(np.sort, np.split(known, [len(split.train)]))
         return Split(train, validation, validation)
     split = evaluation_split(graph, kind, _TUNING)
-    if kind == "dense":
+    percentages = SplitKind.of(kind).percentages
+    if percentages is None or percentages[1] >= _TRIAL_PERCENTAGE:
         return Split(split.train, split.validation, split.validation)
-    # A sparse validation set is too small to rank configurations, so further nodes score the trial.
     scored = [
-        members[np.isin(members, split.scored)][: max(1, _rounded(_SPARSE_TRIAL_SHARE * len(members)))]
+        members[np.isin(members, split.scored)][: max(1, _rounded(_TRIAL_PERCENTAGE / 100 * len(members)))]
         for members in _shuffled_classes(graph, kind, _TUNING)
     ]
     return Split(split.train, split.validation, np.sort(np.concatenate(scored)))
+
+
+def small_classes(graph: GraphData, kind: str) -> list[str]:
+    """Those that cannot give this kind of split its training nodes, and one node to each other part."""
+    wanted, sizes = SplitKind.of(kind), np.bincount(graph.labels[graph.labels >= 0])
+    if wanted.percentages is None:
+        return graph.class_names[sizes < wanted.shots + 2].tolist() if wanted.shots else []
+    return graph.class_names[(sizes < 3) | (sizes * min(wanted.percentages) < 50)].tolist()
+
+
+def _class_sizes(kind: SplitKind, size: int) -> tuple[int, int]:
+    """A class's training and validation nodes."""
+    if kind.percentages is None:
+        return max(1, min(kind.shots or 0, size - 2)), 0
+    train = max(1, min(_rounded(kind.percentages[0] / 100 * size), size - 2))
+    return train, max(1, min(_rounded(kind.percentages[1] / 100 * size), size - train - 1)) if size >= 3 else 0
 
 
 def _shuffled_classes(graph: GraphData, kind: str, number: int) -> list[np.ndarray]:

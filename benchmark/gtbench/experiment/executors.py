@@ -1,13 +1,17 @@
-"""Where tasks run: local worker processes or a Dask cluster, behind one interface."""
+"""Where fits run: local worker processes or a Dask cluster, behind one interface."""
 
 import contextlib
 import os
 import re
+import shutil
 import signal
+import tempfile
 import threading
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Protocol
 
 import loky
@@ -16,9 +20,11 @@ import torch
 
 from gtbench._machine import GIGABYTE, total_memory
 from gtbench._messages import GtbenchError, notice
+from gtbench.data.cache import data_folder
 from gtbench.data.graph import GraphData
-from gtbench.experiment.options import Options
-from gtbench.experiment.task import Task, execute
+from gtbench.data.shared import GraphReference
+from gtbench.experiment.fit import Fit, Result, execute
+from gtbench.request import Resources
 
 _MEMORY_A_WORKER = 4 * GIGABYTE
 _WORKER_ENVIRONMENT = {
@@ -33,35 +39,37 @@ class Executor(Protocol):
 
     def slots(self) -> int: ...
 
-    def submit(self, task: Task, data: GraphData) -> Future: ...
+    def share(self, graph: GraphData) -> GraphReference: ...
+
+    def submit(self, fit: Fit) -> Future: ...
 
     def close(self) -> None: ...
 
 
-def open_executor(options: Options) -> Executor:
-    if options.scheduler:
-        return DaskExecutor(options.scheduler, options.device[0])
-    return LocalExecutor(worker_devices(options))
+def open_executor(resources: Resources) -> Executor:
+    if resources.scheduler:
+        return DaskExecutor(resources.scheduler, resources.device[0])
+    return LocalExecutor(worker_devices(resources))
 
 
-def worker_devices(options: Options) -> list[str]:
+def worker_devices(resources: Resources) -> list[str]:
     """One device for each local worker: every GPU gets one, and a CPU as many as its cores and memory allow."""
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     devices = []
-    for name in (name.lower() for name in options.device):
+    for name in (name.lower() for name in resources.device):
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
             raise GtbenchError(f"unknown device '{name}'. Choose from: auto, cpu, cuda, cuda:N")
         found = {"auto": gpus or ["cpu"], "cuda": gpus, "cpu": ["cpu"]}.get(name, [name] * (name in gpus))
-        if not found and not options.scheduler:
+        if not found and not resources.scheduler:
             raise GtbenchError(f"there is no device {name}: torch sees {', '.join(gpus) or 'no GPU'}")
         devices += found or [name]
     allowed = max(1, min(loky.cpu_count(), round(total_memory() / _MEMORY_A_WORKER)))
-    count = options.jobs or (allowed if devices == ["cpu"] else len(devices))
+    count = resources.jobs or (allowed if devices == ["cpu"] else len(devices))
     return [devices[index % len(devices)] for index in range(count)]
 
 
 class LocalExecutor:
-    """Each worker is a pool of its own: in a shared pool, one death fails every task in flight."""
+    """Each worker is a pool of its own: in a shared pool, one death fails every fit in flight."""
 
     lost: tuple[type[BaseException], ...] = (loky.BrokenProcessPool,)
 
@@ -69,25 +77,34 @@ class LocalExecutor:
         self._devices = devices
         self._pools: dict[int, Any] = {}
         self._busy: dict[int, Future] = {}
+        self._graphs: dict[str, GraphReference] = {}
+        data_folder().mkdir(parents=True, exist_ok=True)
+        # Not in the system's temporary folder, which is often small or held in memory.
+        self._folder = Path(tempfile.mkdtemp(prefix="in-use-", dir=data_folder()))
+
+    def share(self, graph: GraphData) -> GraphReference:
+        if graph.content_hash not in self._graphs:
+            self._graphs[graph.content_hash] = GraphReference.write(graph, self._folder)
+        return self._graphs[graph.content_hash]
 
     def slots(self) -> int:
         return len(self._devices)
 
-    def submit(self, task: Task, data: GraphData) -> Future:
+    def submit(self, fit: Fit) -> Future:
         slot = next(slot for slot in range(self.slots()) if slot not in self._busy or self._busy[slot].done())
         if slot in self._pools:
             with contextlib.suppress(loky.BrokenProcessPool):
-                self._busy[slot] = self._pools[slot].submit(execute, task, data, self._devices[slot])
+                self._busy[slot] = self._pools[slot].submit(execute, fit, self._devices[slot])
                 return self._busy[slot]
             self._pools[slot].shutdown(kill_workers=True)
         self._pools[slot] = loky.ProcessPoolExecutor(
-            1, initializer=_start_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
+            1, initializer=_start_worker, initargs=(os.getpid(), self._folder), env=_WORKER_ENVIRONMENT
         )
         # Ctrl-C reaches the whole process group. A worker inherits ignoring it, and so stays quiet.
         main_thread = threading.current_thread() is threading.main_thread()
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN) if main_thread else None
         try:
-            self._busy[slot] = self._pools[slot].submit(execute, task, data, self._devices[slot])
+            self._busy[slot] = self._pools[slot].submit(execute, fit, self._devices[slot])
         finally:
             if main_thread:
                 signal.signal(signal.SIGINT, handler)
@@ -96,9 +113,10 @@ class LocalExecutor:
     def close(self) -> None:
         for pool in self._pools.values():
             pool.shutdown(kill_workers=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _start_worker(parent: int) -> None:
+def _start_worker(parent: int, graphs: Path) -> None:
     """End this worker when the command does, even if that is killed outright."""
 
     def watch() -> None:
@@ -106,13 +124,14 @@ def _start_worker(parent: int) -> None:
             command = psutil.Process(parent)
             while command.is_running() and command.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.5)
+        shutil.rmtree(graphs, ignore_errors=True)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
 class DaskExecutor:
-    """Each task carries its model's code and its graph, so workers need neither the client's disk nor a network."""
+    """A fit carries its model's code, and a worker is sent each graph once, so it needs no shared disk or network."""
 
     def __init__(self, address: str, device: str) -> None:
         try:
@@ -125,6 +144,7 @@ class DaskExecutor:
             raise GtbenchError(f"cannot reach a Dask scheduler at {address}: {error}") from None
         self.lost: tuple[type[BaseException], ...] = (distributed.KilledWorker,)
         self._device, self._checked = device, set[str]()
+        self._graphs: dict[str, Any] = {}
         self._executor = self._client.get_executor(pure=False)
         if not self._client.nthreads():
             notice(f"waiting for workers to join {address}")
@@ -144,22 +164,24 @@ class DaskExecutor:
         self._checked.update(new)
         return max(1, len(workers))
 
-    def submit(self, task: Task, data: GraphData) -> Future:
+    def share(self, graph: GraphData) -> GraphReference:
         import dask
 
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-            return self._executor.submit(_Call(task, data, self._device))
+        # As a task's result, the graph outlives any one worker: the scheduler can make it again.
+        if graph.content_hash not in self._graphs:
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+                self._graphs[graph.content_hash] = self._client.submit(lambda: graph, pure=False)
+        return GraphReference(graph.content_hash)
+
+    def submit(self, fit: Fit) -> Future:
+        device = self._device
+
+        # A closure is opaque to Dask, which would take the dataclasses apart in search of its own futures.
+        def fit_on(graph: GraphData) -> Result:
+            return execute(replace(fit, graph=GraphReference(graph.content_hash, graph)), device)
+
+        return self._executor.submit(fit_on, self._graphs[fit.graph.content_hash])
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)
         self._client.close()
-
-
-class _Call:
-    """Opaque to Dask, which would otherwise take the dataclasses apart in search of its own futures."""
-
-    def __init__(self, task: Task, data: GraphData, device: str) -> None:
-        self._arguments = (task, data, device)
-
-    def __call__(self) -> dict[str, Any]:
-        return execute(*self._arguments)

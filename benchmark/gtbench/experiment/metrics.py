@@ -1,8 +1,13 @@
 """The scores. The harness computes them; no model does."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
+
+from gtbench._messages import GtbenchError
+from gtbench.records.record import Merit, Scores
 
 
 def accuracy(logits: np.ndarray, labels: np.ndarray) -> float:
@@ -32,8 +37,20 @@ def roc_auc(logits: np.ndarray, labels: np.ndarray) -> float:
 SCORES = {"accuracy": accuracy, "macro_f1": macro_f1, "roc_auc": roc_auc}
 
 
-def score(logits: Tensor, labels: np.ndarray, metrics: tuple[str, ...] = tuple(SCORES)) -> dict[str, float]:
-    """The metrics and the cross-entropy."""
+def merit_of(logits: Tensor, labels: np.ndarray, metric: str) -> Merit:
+    """The metric and the cross-entropy."""
     logits = logits.float().cpu()
     loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(labels)).item()
-    return {**{metric: SCORES[metric](logits.numpy(), labels) for metric in metrics}, "loss": loss}
+    if not math.isfinite(loss):
+        raise GtbenchError("diverged: the logits are so large that the loss is not finite")
+    return Merit(SCORES[metric](logits.numpy(), labels), abs(loss))
+
+
+def scores_of(logits: Tensor, labels: np.ndarray) -> Scores:
+    """Rounded as records keep them."""
+    merits = {metric: rounded(merit_of(logits, labels, metric)) for metric in SCORES}
+    return Scores(**{metric: merit.score for metric, merit in merits.items()}, loss=merits["accuracy"].loss)
+
+
+def rounded(merit: Merit) -> Merit:
+    return Merit(round(merit.score, 6), float(f"{merit.loss:.5g}"))

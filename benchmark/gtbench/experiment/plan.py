@@ -1,195 +1,214 @@
-"""The plan: every cell that the options ask for, in the profile's order."""
+"""The plan: every cell that a request asks for, in the profile's order."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
+import msgspec
+from msgspec.structs import replace
+
+from gtbench._files import digest
 from gtbench._messages import GtbenchError, notice
 from gtbench._names import find, resolve
-from gtbench.contract.config import Config, settings_of
+from gtbench.contract.config import BareConfig, settings_of, typed_value
 from gtbench.contract.model import Model
 from gtbench.contract.study import Study
-from gtbench.experiment.options import Options
-from gtbench.experiment.profile import Block, Bound
+from gtbench.experiment.notes import bound_notes
+from gtbench.experiment.roster import Roster, roster_of
 from gtbench.experiment.search import Search, clamped
-from gtbench.experiment.selection import Selection, select
-from gtbench.records.cell import Cell, Conditions
-from gtbench.records.manifest import Manifest
-
-# The usual names of a width, for marking a model whose own is not declared with `width()` and escapes the cap.
-_WIDTH_NAMES = re.compile("hid|width|dim|channels")
+from gtbench.protocol.profile import Block
+from gtbench.protocol.protocol import Protocol, Training, Value
+from gtbench.records.cell import Cell, Conditions, Progress, Records
+from gtbench.records.descriptions import Cells, Columns, Description, ProtocolDescription, StudyDescription
+from gtbench.records.store import Store
+from gtbench.request import Request
 
 
 @dataclass
 class Plan:
-    options: Options
-    selection: Selection
-    cells: list[Cell] = field(default_factory=list)
-    searches: dict[str, Search] = field(default_factory=dict)  # by hash
+    request: Request
+    protocol: Protocol
+    roster: Roster
+    store: Store
+    groups: list[Cells] = field(default_factory=list)
+    searches: dict[str, Search] = field(default_factory=dict)  # by the hash that a cell holds
     studies: dict[tuple[str, str], Study] = field(default_factory=dict)  # by model and name
+    unavailable: dict[str, str] = field(default_factory=dict)  # models that lack a package, and what to install
 
-    def manifest(self) -> Manifest:
-        options, selection, profile = self.options, self.selection, self.options.loaded_profile
-        columns = [] if options.datasets else profile.datasets + profile.on_request
-        entries: dict[tuple[str, ...], Any] = {("latest",): options.label}
-        entries["protocol", options.label] = {
-            **options.protocol(),
-            "description": profile.description,
-            "focus": profile.focus,
-            "bounds": list(dict.fromkeys(bound.note for bound in profile.bounds.values() if bound.note)),
-        }
-        if columns:
-            entries["columns", options.label] = {
-                name: selection.known_datasets[name].describe(load=False) for name in columns
-            }
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for group in self.groups for cell in group.cells]
+
+    def descriptions(self) -> Iterator[Description]:
+        profile, protocol, roster = self.request.profile, self.protocol, self.roster
+        notes = tuple(dict.fromkeys(bound.note for bound in protocol.bounds.values() if bound.note))
+        names = (protocol.identity, protocol.label, profile.name)
+        yield ProtocolDescription(*names, protocol.overrides, profile.description, profile.focus, notes, protocol)
+        if not self.request.selection.datasets:
+            listed = [roster.known_datasets[name] for name in profile.datasets + profile.on_request]
+            yield Columns(protocol.identity, tuple(dataset.describe(load=False) for dataset in listed))
         # Every loaded model, so that an edited one's old cells stop being current even where it is not selected.
-        entries |= {("model", name): entry.describe() for name, entry in selection.registry.entries.items()}
-        entries |= {("dataset", name): dataset.describe() for name, dataset in selection.datasets.items()}
+        yield from (entry.describe() for entry in roster.registry.entries.values())
+        yield from (dataset.describe() for dataset in roster.datasets.values())
         for (model, name), study in self.studies.items():
-            entries["study", model, name] = {
-                "title": study.title or name,
-                "as_published": bool(study._as_published),
-                "caveat": study._caveat,
-            }
-        for cell in self.cells:
-            key = ("cell", options.label, cell.model, cell.dataset, cell.split, cell.study)
-            entries.setdefault(key, []).append(cell.to_json())
-        return Manifest(entries)
+            yield StudyDescription(model, name, study.title or name, bool(study.as_published), study.caveat)
+        yield from self.groups
+
+    def lay_out(self, records: Records) -> None:
+        """Studies of a tuned configuration get theirs once it is recorded, so this is repeated after tuning."""
+        blocks, selection, roster = self.request.profile.blocks, self.request.selection, self.roster
+        pairs = [(dataset, split) for dataset, splits in roster.splits.items() for split in splits]
+        ranked, main = [], {}
+        for (dataset, split), name in product(pairs, roster.models):
+            block = _block_of(blocks, name, dataset, split)
+            main[name, dataset, split] = group = self._group([self._main_cell(name, dataset, split)])
+            ranked.append((blocks.index(block) if block else -1, group))
+        for name, study in self._selected_studies():
+            listed = any(study.name in block.studies and name in block.model_names for block in blocks)
+            for dataset, split in pairs:
+                block = _block_of(blocks, name, dataset, split, study.name)
+                # A profile's studies run where it lists them. One named with its datasets, or unlisted, runs on those.
+                unasked = block is not None and roster.datasets[dataset].builtin
+                if unasked or (selection.studies and (selection.datasets or not listed)):
+                    if study.base == "tuned" and (name, dataset, split) not in main:
+                        main[name, dataset, split] = self._group([self._main_cell(name, dataset, split)])
+                        ranked.append((-1, main[name, dataset, split]))
+                    tuned = main[name, dataset, split].cells[0].progress(records) if study.base == "tuned" else None
+                    if cells := self._study_cells(name, study, dataset, split, block.runs if block else None, tuned):
+                        ranked.append((blocks.index(block) if block else len(blocks), self._group(cells)))
+        self.groups = [group for _, group in sorted(ranked, key=lambda pair: pair[0])]
+
+    def _group(self, cells: list[Cell]) -> Cells:
+        """Finished cells of format 1 stand under their protocol, although their searches cannot be made again."""
+        group = Cells(self.protocol.identity, tuple(cells))
+        recorded = self.store.index.cells.get(group.place)
+        if recorded is None or recorded.cells[0].format != 1:
+            return group
+        found = [cell.progress(self.store.records) for cell in recorded.cells]
+        retried = self.request.retry_failed and any(progress.has_failed_fit for progress in found)
+        return group if retried or any(progress.missing for progress in found) else recorded
+
+    def _model(self, name: str) -> type[Model]:
+        return self.roster.registry.entries[name].model
+
+    def _selected_studies(self) -> list[tuple[str, Study]]:
+        selection, everyone = self.request.selection, self.roster.registry.entries
+        # With no models named, a study may also belong to a model that has no row of its own.
+        owners = self.roster.models if selection.models else everyone
+        declared = [(name, study) for name in owners for study in self._model(name).studies]
+        if selection.studies is None:
+            return declared
+        known = {study.name: name for name in reversed(everyone) for study in self._model(name).studies}
+        names = [resolve(name, known, "study") for name in selection.studies]
+        for name in names:
+            if not any(study.name == name for _, study in declared):
+                raise GtbenchError(f"the study {name} belongs to {known[name]}; add that to --models")
+        return [(owner, study) for owner, study in declared if study.name in names]
+
+    def _conditions(self, name: str, dataset: str, split: str, training: Training) -> Conditions:
+        source, overrides = self.roster.datasets[dataset], self.protocol.overrides
+        return Conditions.of(
+            training,
+            model=name,
+            revision=self.roster.registry.entries[name].revision,
+            graph=source.content_hash,
+            official=source.official_hash if split == "given" else "",
+            split=split,
+            fixed_split=overrides.fixed_split,
+            metric=overrides.metric or source.metric,
+        )
+
+    def _unscaled(self, model: type[Model], dataset: str) -> dict[str, Any]:
+        """Where rows cannot be scaled, no record may say that they were."""
+        scales = "features" not in settings_of(type(model.starts[0])) or self.roster.datasets[dataset].rows_scale
+        return {} if scales or model.starts[0]._values()["features"] not in ("raw", "row") else {"features": "raw"}
+
+    def _main_cell(self, name: str, dataset: str, split: str) -> Cell:
+        model, protocol = self._model(name), self.protocol
+        budget, bounds = protocol.budget(split), protocol.bounds_for(split, model.family)
+        asked = fixed_fields(protocol, model)
+        fixed = asked | self._unscaled(model, dataset)
+        try:
+            search = Search.of(model.starts, bounds, fixed)
+        except GtbenchError as error:
+            raise GtbenchError(f"{name}: {error}") from None
+        notes = bound_notes(self.roster.registry.entries[name], search, bounds, fixed)
+        notes += ["Rows are not scaled, which these features do not allow"] * any(
+            asked[key] != fixed[key] for key in asked
+        )
+        if footnote := model.footnote(search.starts[0], self.roster.datasets[dataset].describe().nodes or 0):
+            notes.append(footnote)
+        cell = Cell(self._conditions(name, dataset, split, protocol.training), dataset, budget.runs, notes=tuple(notes))
+        if budget.trials == 0:
+            return replace(cell, config=search.starts[0]._values())
+        self.searches[key := digest([search.content_hash, msgspec.to_builtins(protocol.tuner)])] = search
+        return replace(cell, trials=budget.trials, search=key, cohort=protocol.tuner.cohort)
+
+    def _study_cells(
+        self, name: str, study: Study, dataset: str, split: str, runs: int | None, tuned: Progress | None
+    ) -> list[Cell]:
+        model, protocol = self._model(name), self.protocol
+        base: BareConfig | None = model.authors_settings(dataset, split)
+        if tuned is not None:
+            base = None if tuned.config is None else model.starts[0]._with(tuned.config)
+        elif not study.as_published:
+            base = clamped(base or model.starts[0], protocol.bounds_for(split, model.family))
+        elif base is None:
+            if self.request.selection.studies:
+                notice(f"{name} has no published settings for {dataset}, {split}")
+            return []
+        self.studies[name, study.name] = study
+        training = Training(*study.as_published) if study.as_published else protocol.training
+        runs = self.request.overrides.runs or runs or protocol.budget(split).runs
+        cell = Cell(self._conditions(name, dataset, split, training), dataset, runs, study=study.name)
+        # Until the base is tuned, a starting point stands in for it, so that a bad variant is told before any training.
+        unscaled, cells = self._unscaled(model, dataset), []
+        start = (base or model.starts[0])._with(fixed_fields(protocol, model) | unscaled)
+        for label, changes in study.variants.items():
+            try:
+                config = start._with(dict(changes(start) if callable(changes) else changes))._with(unscaled)
+            except GtbenchError as error:
+                raise GtbenchError(f"the study {study.name}, variant '{label}': {error}") from None
+            known = {"config": config._values(), "reference": config == start} if base else {}
+            cells.append(replace(cell, variant=str(label), tuned_base=tuned is not None, **known))
+        return cells
 
 
-def make_plan(options: Options) -> Plan:
-    plan = Plan(options, select(options))
-    selection, blocks = plan.selection, options.loaded_profile.blocks
-    models = {name: entry.model for name, entry in selection.registry.entries.items()}
-    require_known_fields(options, selection)
-    pairs = [(dataset, split) for dataset, splits in selection.splits.items() for split in splits]
-    ranked = []
-    for (dataset, split), name in product(pairs, selection.models):
-        block = _block_of(blocks, name, dataset, split)
-        ranked.append((blocks.index(block) if block else -1, _main_cell(plan, models[name], dataset, split)))
-    for name, study in _selected_studies(plan, models):
-        listed = any(study.name in block.studies and name in block.models for block in blocks)
-        for dataset, split in pairs:
-            block = _block_of(blocks, name, dataset, split, study.name)
-            # A profile's studies run where it lists them. A study named with its datasets, or unlisted, runs on those.
-            unasked = block is not None and selection.datasets[dataset].builtin
-            if unasked or (options.studies and (options.datasets or not listed)):
-                cells = _study_cells(plan, models[name], study, dataset, split, block.runs if block else None)
-                ranked += [(blocks.index(block) if block else len(blocks), cell) for cell in cells]
-    plan.cells = [cell for _, cell in sorted(ranked, key=lambda pair: pair[0])]
+def make_plan(request: Request) -> Plan:
+    roster = roster_of(request.selection, request.profile)
+    protocol = settled_protocol(request, roster)
+    plan = Plan(request, protocol, roster, request.paths.open_store(protocol.label))
+    plan.lay_out(plan.store.standing(request.retry_failed))
     return plan
 
 
-def _block_of(blocks: list[Block], model: str, dataset: str, split: str, study: str = "") -> Block | None:
+def settled_protocol(request: Request, roster: Roster) -> Protocol:
+    """One protocol for all spellings: `--set` in its fields' own names and types, and no idle `--metric`."""
+    configs = {name: type(entry.model.starts[0]) for name, entry in roster.models.items()}
+    values: dict[str, Value] = {}
+    for typed, value in request.overrides.set.items():
+        name = resolve(typed, [name for config in configs.values() for name in settings_of(config)], "field")
+        owner = next(owner for owner, config in configs.items() if name in settings_of(config))
+        try:
+            value = typed_value(configs[owner], name, value)
+        except GtbenchError as error:
+            raise GtbenchError(f"{owner}: {error}") from None
+        values[name] = int(value) if isinstance(value, float) and value.is_integer() else value
+    metric = request.overrides.metric
+    if metric == "accuracy" and all(dataset.metric == metric for dataset in roster.datasets.values()):
+        metric = None
+    return request.profile.protocol(replace(request.overrides, set=dict(sorted(values.items())), metric=metric))
+
+
+def fixed_fields(protocol: Protocol, model: type[Model]) -> dict[str, Any]:
+    known = settings_of(type(model.starts[0]))
+    return {name: value for typed, value in protocol.overrides.set.items() if (name := find(typed, known))}
+
+
+def _block_of(blocks: tuple[Block, ...], model: str, dataset: str, split: str, study: str = "") -> Block | None:
     for block in blocks:
-        covers = model in block.models and split in block.splits and dataset in (block.datasets or [dataset])
+        covers = model in block.model_names and split in block.splits and dataset in (block.datasets or [dataset])
         if covers and study in (block.studies or [""]):
             return block
     return None
-
-
-def _selected_studies(plan: Plan, models: dict[str, type[Model]]) -> list[tuple[str, Study]]:
-    options = plan.options
-    # With no models named, a study may also belong to a model that has no row of its own.
-    owners = plan.selection.models if options.models else models
-    declared = [(name, study) for name in owners for study in models[name].studies]
-    if options.studies is None:
-        return declared
-    known = [study.name for model in models.values() for study in model.studies]
-    names = [resolve(name, known, "study") for name in options.studies]
-    for name in names:
-        if not any(study.name == name for _, study in declared):
-            owner = next(key for key, model in models.items() if any(study.name == name for study in model.studies))
-            raise GtbenchError(f"the study {name} belongs to {owner}; add that to --models")
-    return [(owner, study) for owner, study in declared if study.name in names]
-
-
-def _conditions(plan: Plan, model: type[Model], dataset: str, split: str, limits: tuple[int, int] | None) -> Conditions:
-    options, profile = plan.options, plan.options.loaded_profile
-    revision, graph = (
-        plan.selection.registry.entries[model.name].revision,
-        plan.selection.datasets[dataset].content_hash,
-    )
-    epochs, patience = limits or (profile.epochs, profile.patience)
-    return Conditions(model.name, revision, graph, split, options.fixed_split, options.metric, epochs, patience)
-
-
-def require_known_fields(options: Options, selection: Selection) -> None:
-    fields = [name for entry in selection.models.values() for name in settings_of(type(entry.model.starts[0]))]
-    for name in options.set:
-        resolve(name, fields, "field")
-
-
-def fixed_fields(options: Options, model: type[Model]) -> dict[str, Any]:
-    known = settings_of(type(model.starts[0]))
-    return {name: value for typed, value in options.set.items() if (name := find(typed, known))}
-
-
-def _main_cell(plan: Plan, model: type[Model], dataset: str, split: str) -> Cell:
-    options, profile = plan.options, plan.options.loaded_profile
-    budget, bounds = profile.budgets[split], profile.bounds_for(split, model.family)
-    try:
-        fixed = fixed_fields(options, model)
-        search = Search.of(list(model.starts), bounds, fixed, profile.startup_trials, profile.prune_after)
-    except GtbenchError as error:
-        raise GtbenchError(f"{model.name}: {error}") from None
-    notes = _notes(model.starts[0], search, bounds, fixed)
-    if footnote := model._footnote(search.starts[0], plan.selection.datasets[dataset].describe()["nodes"]):
-        notes.append(footnote)
-    conditions, runs = _conditions(plan, model, dataset, split, None), options.runs or budget.runs
-    trials = budget.trials if options.trials is None else options.trials
-    if trials == 0:
-        return Cell(conditions, dataset, runs, config=search.starts[0]._values(), notes=notes)
-    plan.searches[search.content_hash] = search
-    return Cell(conditions, dataset, runs, trials, search.content_hash, len(search.starts), notes=notes)
-
-
-def _notes(authors: Config, search: Search, bounds: dict[str, Bound], fixed: dict[str, Any]) -> list[str]:
-    """Where the profile changes the authors' settings, and where a model escapes the cap on width."""
-    notes = []
-    for name, declared in settings_of(type(authors)).items():
-        if declared.role in bounds and name not in fixed and getattr(search.starts[0], name) != getattr(authors, name):
-            notes.append(bounds[declared.role].note)
-        if "width" in bounds and (declared.role == "width" or _WIDTH_NAMES.search(name)):
-            searched = search.space.get(name)
-            values = [getattr(start, name) for start in search.starts]
-            values += (searched.choices or searched.between or ()) if searched else ()
-            if any(type(value) is int and value > bounds["width"].high for value in values):
-                notes.append(f"wider than the cap of {bounds['width'].high} that binds the other models")
-    return [note[0].upper() + note[1:] for note in dict.fromkeys(notes) if note]
-
-
-def _study_cells(
-    plan: Plan, model: type[Model], study: Study, dataset: str, split: str, runs: int | None
-) -> list[Cell]:
-    options, profile = plan.options, plan.options.loaded_profile
-    base = model._published(dataset, split)
-    if study._as_published and base is None:
-        if options.studies:
-            notice(f"{model.name} has no published settings for {dataset}, {split}")
-        return []
-    if not study._as_published:
-        base = clamped(base or model.starts[0], profile.bounds_for(split, model.family))
-    assert base is not None
-    base = base._with(fixed_fields(options, model))
-    plan.studies[model.name, study.name] = study
-    conditions = _conditions(plan, model, dataset, split, study._as_published)
-    cells = []
-    for label, changes in study.variants.items():
-        try:
-            config = base._with(dict(changes(base) if callable(changes) else changes))
-        except GtbenchError as error:
-            raise GtbenchError(f"the study {study.name}, variant '{label}': {error}") from None
-        cells.append(
-            Cell(
-                conditions,
-                dataset,
-                options.runs or runs or profile.budgets[split].runs,
-                config=config._values(),
-                study=study.name,
-                variant=str(label),
-                reference=config == base,
-            )
-        )
-    return cells

@@ -1,37 +1,30 @@
 """The one trainer. It knows a model only through the contract."""
 
 import copy
-import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gtbench._messages import GtbenchError
-from gtbench.contract.config import Config
-from gtbench.contract.model import Model, named_outputs
+from gtbench.contract.config import BareConfig
+from gtbench.contract.model import Model, enter_stage, learns, named_outputs, run_epoch
+from gtbench.contract.stage import Stage
 from gtbench.data.graph import GraphData
-from gtbench.experiment.metrics import score
+from gtbench.experiment.metrics import merit_of
 from gtbench.nn.graph import Graph
-
-
-@dataclass
-class Outcome:
-    """How training ended. The model holds the weights of the best epoch."""
-
-    output: str = ""  # the one that validation chose
-    epochs: int = 0  # over all stages
-    best_epoch: int = 0
-    hit_limit: bool = False  # in the last stage
-    pruned: bool = False
+from gtbench.protocol.protocol import Training
+from gtbench.records.record import Merit, Point
 
 
 def build(
     model: type[Model],
-    config: Config,
+    config: BareConfig,
     data: GraphData,
     train: np.ndarray,
     seed: int,
@@ -40,32 +33,7 @@ def build(
 ) -> Model:
     for seed_generator in (torch.manual_seed, np.random.seed, random.seed):
         seed_generator(seed)
-    return model(Graph(data, train, config.features, device, revision), config).to(device)
-
-
-class Updates:
-    """One stage's optimiser and schedule."""
-
-    def __init__(self, model: Model) -> None:
-        self.model, self.optimizer, self.count = model, model.optimizer(), 0
-        self.peaks = [group["lr"] for group in self.optimizer.param_groups]
-
-    def run_epoch(self) -> None:
-        model, nodes, labels = self.model, self.model.graph.train_nodes, self.model.graph.train_labels
-        model.train()
-        batches: list[Tensor | slice] = [slice(None)]
-        if model.batch_size and model.batch_size < len(nodes):
-            batches = list(torch.randperm(len(nodes)).to(nodes.device).split(model.batch_size))
-        for batch in batches:
-            self.count += 1
-            for group, peak in zip(self.optimizer.param_groups, self.peaks, strict=True):
-                group["lr"] = peak * model.schedule(self.count)
-            self.optimizer.zero_grad()
-            loss = model.loss(nodes[batch], labels[batch])
-            if not loss.isfinite():
-                raise GtbenchError(f"diverged: the training loss is {loss.item()} at update {self.count}")
-            loss.backward()
-            self.optimizer.step()
+    return model(Graph(data, train, getattr(config, "features", "raw"), device, revision), config).to(device)
 
 
 @torch.no_grad()
@@ -85,40 +53,104 @@ def predict(model: Model, nodes: np.ndarray) -> dict[str, Tensor]:
     return outputs
 
 
-def train(
-    model: Model,
-    validation: np.ndarray,
-    labels: np.ndarray,
-    *,
-    metric: str,
-    epochs: int,
-    patience: int,
-    after_epoch: Callable[[int, float], bool] = lambda epoch, best: False,
-) -> Outcome:
-    """Train every stage until neither the validation score nor the loss has improved for `patience` epochs.
+@dataclass(frozen=True)
+class Checkpoint:
+    epoch: int  # counted over all stages
+    stage: str
+    output: str  # the one that validation chose
+    merit: Merit
+    weights: dict[str, Any]
 
-    `labels` are the validation nodes'. `after_epoch` gets the stage's epoch and best score, and may prune the fit.
-    """
-    outcome = Outcome()
-    for stage in model.stages:
-        model.stage = stage
-        updates, best, waited = Updates(model), (-math.inf, -math.inf), 0
+
+class Trainer:
+    """Trains a model's stages in turn, and leaves it with the weights that the last one kept."""
+
+    def __init__(self, model: Model, nodes: np.ndarray, labels: np.ndarray, metric: str, rules: Training) -> None:
+        """`nodes` and `labels` are for validation."""
+        self.model, self._nodes, self._labels, self._metric, self._rules = model, nodes, labels, metric, rules
+        self.epochs, self.hit_limit, self.cut = 0, False, False
+        self.curve: list[Point] = []
+        self._best: Checkpoint | None = None
+
+    def train(
+        self,
+        rungs: Collection[int] = (),
+        passes: Callable[[int, str], bool] = lambda rung, output: True,
+        after_epoch: Callable[[], None] = lambda: None,
+    ) -> Checkpoint:
+        """At each rung of the last stage, `passes` sees the model at its best so far, and may cut the fit."""
+        stages = list(map(Stage.of, self.model.stages)) if learns(self.model) else []
+        for number, stage in enumerate(stages, start=1):
+            if stage.keep == "overall" and self.epochs:
+                self._ensure_checkpoint()
+            else:
+                self._best = None
+            enter_stage(self.model, stage)
+            self._train_stage(stage, rungs if number == len(stages) else (), passes, after_epoch)
+            if self._best is not None:
+                self._load(self._best.weights, self._best.stage)
+        return self._ensure_checkpoint()
+
+    def _train_stage(
+        self, stage: Stage, rungs: Collection[int], passes: Callable[[int, str], bool], after_epoch: Callable[[], None]
+    ) -> None:
+        """Stops once neither the validation score nor the loss has improved for the patience."""
+        rules, length = self._rules, stage.length(self.model.config, self._rules.epochs)
         records: dict[str, np.ndarray] = {}  # each output's best score and best loss, from any epochs
-        for epoch in range(1, epochs + 1):
-            updates.run_epoch()
-            outcome.epochs += 1
-            waited += 1
-            for name, logits in predict(model, validation).items():
-                scores = score(logits, labels, (metric,))
-                merit = (scores[metric], -scores["loss"])
-                if name not in records or (merit > records[name]).any():
-                    records[name], waited = np.maximum(merit, records.get(name, merit)), 0
-                if merit > best:
-                    best, weights = merit, copy.deepcopy(model.state_dict())
-                    outcome.output, outcome.best_epoch = name, outcome.epochs
-            outcome.pruned = after_epoch(epoch, best[0])
-            if waited >= patience or outcome.pruned:
-                break
-        outcome.hit_limit = waited < patience and not outcome.pruned
-        model.load_state_dict(weights)
-    return outcome
+        improved, self.hit_limit = 0, False
+        for epoch in range(1, length + 1):
+            loss = run_epoch(self.model)
+            self.epochs += 1
+            after_epoch()
+            at_rung = epoch in rungs and epoch < length
+            if stage.keep == "last":
+                self.curve.append(Point(self.epochs, loss, None, None))
+                self._best = None
+            elif rules.validates(epoch) or at_rung or epoch == length:
+                merits = self._validate()
+                leading = max(merits.values(), key=lambda merit: merit.rank)
+                self.curve.append(Point(self.epochs, loss, leading.score, leading.loss))
+                for name, merit in merits.items():
+                    if name not in records or (merit.rank > records[name]).any():
+                        records[name], improved = np.maximum(merit.rank, records.get(name, merit.rank)), epoch
+                if epoch - improved >= rules.patience:
+                    return
+            if at_rung:
+                with self._at_its_best() as best:
+                    self.cut = not passes(epoch, best.output)
+                if self.cut:
+                    return
+        self.hit_limit = stage.keep != "last" and length == rules.epochs
+
+    def _validate(self) -> dict[str, Merit]:
+        """Each output's merit. A new best is copied."""
+        outputs = predict(self.model, self._nodes)
+        merits = {name: merit_of(logits, self._labels, self._metric) for name, logits in outputs.items()}
+        for name, merit in merits.items():
+            if self._best is None or merit.rank > self._best.merit.rank:
+                self._best = Checkpoint(self.epochs, self.model.stage, name, merit, self._weights())
+        return merits
+
+    def _ensure_checkpoint(self) -> Checkpoint:
+        if self._best is None:
+            self._validate()
+        assert self._best is not None
+        return self._best
+
+    @contextmanager
+    def _at_its_best(self) -> Iterator[Checkpoint]:
+        best = self._ensure_checkpoint()
+        if best.epoch == self.epochs:
+            yield best
+            return
+        live = self._weights(), self.model.stage
+        self._load(best.weights, best.stage)
+        yield best
+        self._load(*live)
+
+    def _weights(self) -> dict[str, Any]:
+        return copy.deepcopy(self.model.state_dict())
+
+    def _load(self, weights: dict[str, Any], stage: str) -> None:
+        self.model.load_state_dict(weights)
+        self.model.stage = stage

@@ -136,14 +136,14 @@ class EncoderBlock(nn.Module):
         attended = self.attention.by_index(self.attention_norm(table), queries, tokens)
         return self._finish(table.index_select(0, queries), attended)
 
+    @staticmethod
+    def plain(hidden: int, heads: int, inner: int, dropout: float, attention_dropout: float) -> nn.Module:
+        """The same block from torch's own parts."""
+        block = nn.TransformerEncoderLayer(hidden, heads, inner, dropout, "gelu", batch_first=True, norm_first=True)
+        block.self_attn.dropout = attention_dropout
+        block.dropout.p = 0  # torch has one more dropout, inside the feed-forward layer
+        return block
+
     def _finish(self, z: Tensor, attended: Tensor) -> Tensor:
         z = z + self.dropout(attended)
         return z + self.dropout(self.feed_forward(z))
-
-
-def torch_block(hidden: int, heads: int, inner: int, dropout: float, attention_dropout: float) -> nn.Module:
-    """`EncoderBlock` from torch's own parts, for the plain forms."""
-    block = nn.TransformerEncoderLayer(hidden, heads, inner, dropout, "gelu", batch_first=True, norm_first=True)
-    block.self_attn.dropout = attention_dropout
-    block.dropout.p = 0  # torch has one more dropout, inside the feed-forward layer
-    return block

@@ -1,16 +1,19 @@
 """The first layer: a product with the features, in whichever layout is faster."""
 
 import math
+from typing import TYPE_CHECKING
 
 import torch
 from scipy import sparse
 from torch import Tensor, nn
 
 from gtbench._machine import require_memory
-from gtbench.nn.graph import Graph
 from gtbench.nn.masks import dropout, keep_mask
 from gtbench.nn.reuse import Recent, SharedStep
 from gtbench.nn.sparse import SparseMatrix
+
+if TYPE_CHECKING:
+    from gtbench.nn.graph import Graph
 
 # A stored entry of a sparse product costs about as much as this many entries of a dense one.
 SPARSE_COST = 6
@@ -19,7 +22,7 @@ _SHARING_COST = 200
 
 
 class Features:
-    """A feature matrix that hides its layout."""
+    """A feature matrix that hides its layout. `features @ weight` multiplies it, and `matrix` is its SciPy form."""
 
     def __init__(self, matrix: sparse.csr_array, device: torch.device) -> None:
         self.matrix, self.device = matrix, device
@@ -40,13 +43,12 @@ class Features:
         kept = stored.numpy() * keep_mask(stored.numel(), probability).reshape(stored.shape)
         return torch.from_numpy(kept).to(weight.dtype) @ (weight / (1 - probability))
 
+    def __matmul__(self, weight: Tensor) -> Tensor:
+        return self.project(weight)
+
     def rows(self, nodes: Tensor) -> "Features":
         index = nodes.cpu().numpy()
         return self._subsets(index.tobytes(), lambda: Features(self.matrix[index], self.device))
-
-
-def features_of(graph: Graph) -> Features:
-    return graph._once("features", lambda: Features(graph._features, graph.device))
 
 
 class FeatureLinear(nn.Module):
@@ -55,14 +57,12 @@ class FeatureLinear(nn.Module):
     `weight` is d × width, the transpose of torch's. Call it with no argument for all nodes, or with node indices.
     """
 
-    def __init__(
-        self, graph: Graph, width: int, *, bias: bool = True, dropout: float = 0.0, _features: Features | None = None
-    ) -> None:
+    def __init__(self, graph: "Graph | Features", width: int, *, bias: bool = True, dropout: float = 0.0) -> None:
         super().__init__()
-        self._features = _features or features_of(graph)
+        self._features = graph if isinstance(graph, Features) else graph.features
         self._probability, self._shared = dropout, SharedStep()
-        inputs = self._features.matrix.shape[1]
-        require_memory(4 * width * (5 * inputs + 2 * graph.num_nodes), f"a first layer of width {width:,}")
+        nodes, inputs = self._features.matrix.shape
+        require_memory(4 * width * (5 * inputs + 2 * nodes), f"a first layer of width {width:,}")
         bound = 1 / math.sqrt(inputs)
         self.weight = nn.Parameter(torch.empty(inputs, width).uniform_(-bound, bound))
         self.bias: Tensor  # None without one, as in torch

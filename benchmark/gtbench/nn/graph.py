@@ -12,6 +12,7 @@ from torch import Tensor
 from gtbench._machine import require_memory
 from gtbench.data.cache import Arrays, cached
 from gtbench.data.graph import GraphData
+from gtbench.nn.features import Features
 
 Built = TypeVar("Built")
 
@@ -33,12 +34,16 @@ class Graph:
         self.num_classes = len(data.class_names)
         self.train_nodes = torch.tensor(train, device=device)
         self.train_labels = torch.tensor(data.labels[train], device=device)
-        # Dividing by a row's sum suits counts. Signed features stay as they are.
-        self._scaling = "raw" if (data.features.data < 0).any() else scaling
+        self._scaling = scaling if data.rows_scale else "raw"
         self._features = _row_normalised(data.features) if self._scaling == "row" else data.features
         self._adjacency = data.adjacency
         self._hash, self._revision = data.content_hash, revision
         self._built: dict[Any, Any] = {}
+
+    @cached_property
+    def features(self) -> Features:
+        """X for the layers of `gtbench.nn`, which leave it sparse where that is faster."""
+        return Features(self._features, self.device)
 
     @cached_property
     def x(self) -> Tensor:

@@ -95,20 +95,36 @@ class PropagatedLinear(nn.Module):
         return wide
 
 
+class SmoothedLinear(PropagatedLinear):
+    """Lin(Â^hops X), for the nodes that it is called with."""
+
+    def __init__(self, graph: Graph, width: int, hops: int) -> None:
+        operator = adjacency(graph)
+        super().__init__(FeatureLinear(graph, width), lambda x: [smooth(operator, x, hops)], operator, hops)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        return self.rows([nodes])[0] + self.linear.bias
+
+
 class HopTokens(PropagatedLinear):
     """Lin(Ψ_k) for k = 0..hops, with Ψ_k = Â^k X or the Chebyshev terms of S. `extra` columns are appended to X."""
 
     def __init__(
         self, graph: Graph, width: int, hops: int, *, chebyshev: bool = False, extra: np.ndarray | None = None
     ) -> None:
-        features = None
+        features = graph.features
         if extra is not None and extra.shape[1]:
             features = Features(sparse.hstack([graph._features, sparse.csr_array(extra)], "csr"), graph.device)
         operator = adjacency(graph, loops=0 if chebyshev else 1)
-        linear = FeatureLinear(graph, width, _features=features)
+        linear = FeatureLinear(features, width)
         super().__init__(linear, lambda z: polynomial_terms(operator, z, hops, chebyshev), operator, hops)
         self._hops = hops
 
-    def forward(self, nodes: Tensor) -> Tensor:
-        """batch × (hops + 1) × width"""
-        return torch.stack(self.rows([nodes] * (self._hops + 1)), dim=1) + self.linear.bias
+    def forward(self, nodes: Tensor, others: Tensor | None = None) -> Tensor:
+        """batch × (hops + 1) × width. A row of `others` adds the tokens Lin(X_v), where node n has zero features."""
+        if others is None:
+            return torch.stack(self.rows([nodes] * (self._hops + 1)), dim=1) + self.linear.bias
+        terms = self.whole()
+        hops = torch.stack([term.index_select(0, nodes) for term in terms], dim=1)
+        with_zeros = nn.functional.pad(terms[0], (0, 0, 0, 1))
+        return torch.cat([hops, nn.functional.embedding(others, with_zeros)], dim=1) + self.linear.bias

@@ -3,71 +3,93 @@
 import torch
 from torch import Tensor, nn
 
-from gtbench.nn.features import FeatureLinear
+from gtbench.nn.features import FeatureLinear, Features
 from gtbench.nn.graph import Graph
 from gtbench.nn.masks import Dropout
 from gtbench.nn.operators import adjacency
 
 
 class Projection(nn.Module):
-    """ZW for a layer of a stack. `inputs=None` makes it the first one, which reads the features and is given None."""
+    """Lin(Drop_p(Z)) for any layer of a stack. `inputs` is Z's width, or `graph.features` where Z is X."""
 
     def __init__(
-        self,
-        graph: Graph,
-        inputs: int | None,
-        width: int,
-        *,
-        bias: bool = False,
-        glorot: bool = False,
-        dropout: float = 0.0,
+        self, inputs: int | Features, width: int, *, bias: bool = False, glorot: bool = False, dropout: float = 0.0
     ) -> None:
         super().__init__()
         self.linear = (
-            FeatureLinear(graph, width, bias=bias, dropout=dropout)
-            if inputs is None
+            FeatureLinear(inputs, width, bias=bias, dropout=dropout)
+            if isinstance(inputs, Features)
             else nn.Linear(inputs, width, bias)
         )
         self.dropout = Dropout(dropout)
         if glorot:
-            initialise_glorot(self.linear)
+            _initialise_glorot(self.linear)
 
     @property
     def matrix(self) -> Tensor:
         """W, as inputs × width."""
         return self.linear.weight if isinstance(self.linear, FeatureLinear) else self.linear.weight.T
 
-    def forward(self, z: Tensor | None) -> Tensor:
-        return self.linear() if z is None else self.linear(self.dropout(z))
+    def forward(self, z: Tensor | Features) -> Tensor:
+        return self.linear() if isinstance(z, Features) else self.linear(self.dropout(z))
 
 
 class GCNLayer(nn.Module):
     """ÂZW + bias, as PyG's `GCNConv`."""
 
-    def __init__(self, graph: Graph, inputs: int | None, width: int) -> None:
+    def __init__(self, graph: Graph, inputs: int | Features, width: int) -> None:
         super().__init__()
         self.operator = adjacency(graph)
-        self.projection = Projection(graph, inputs, width, glorot=True)
+        self.projection = Projection(inputs, width, glorot=True)
         self.bias = nn.Parameter(torch.zeros(width))
 
-    def forward(self, z: Tensor | None) -> Tensor:
+    def forward(self, z: Tensor | Features) -> Tensor:
         return self.operator @ self.projection(z) + self.bias
+
+
+class GATLayer(nn.Module):
+    """Σ_{j∈N(i)∪{i}} softmax_j(LeakyReLU_0.2(u·Y_i + v·Y_j)) Y_j with Y = ZW, as PyG's `GATConv` without a bias.
+
+    Each head takes its share of the width, and has its own u and v.
+    """
+
+    def __init__(self, graph: Graph, inputs: int | Features, width: int, heads: int = 1) -> None:
+        super().__init__()
+        self.edges, self.heads = adjacency(graph).pattern, heads
+        self.projection = Projection(inputs, width, glorot=True)
+        bound = (6 / (heads + width // heads)) ** 0.5
+        self.scorers = nn.Parameter(torch.empty(2, width).uniform_(-bound, bound))  # u and v
+
+    def forward(self, z: Tensor | Features) -> Tensor:
+        y = self.projection(z)
+        if self.heads == 1:
+            return self._attend(y, self.scorers)
+        return torch.cat(list(map(self._attend, y.chunk(self.heads, 1), self.scorers.chunk(self.heads, 1))), dim=1)
+
+    def _attend(self, y: Tensor, scorers: Tensor) -> Tensor:
+        scores = nn.functional.leaky_relu(self.edges.pair_sum(*scorers @ y.T), 0.2)
+        return self.edges.multiply(self.edges.softmax(scores), y)
 
 
 class Perceptron(nn.Module):
     """Lin(Drop_p(ReLU(Lin(Drop_input(X))))), from features to class scores."""
 
-    def __init__(self, graph: Graph, hidden: int, *, input_dropout: float, dropout: float) -> None:
+    def __init__(
+        self, graph: Graph, hidden: int, *, input_dropout: float, dropout: float, glorot: bool = False
+    ) -> None:
         super().__init__()
         self.first = FeatureLinear(graph, hidden, dropout=input_dropout)
         self.dropout = Dropout(dropout)
         self.second = nn.Linear(hidden, graph.num_classes)
+        if glorot:
+            _initialise_glorot(self.first)
+            _initialise_glorot(self.second)
 
     def forward(self, nodes: Tensor | None = None) -> Tensor:
         return self.second(self.dropout(self.first(nodes).relu_()))
 
 
-def initialise_glorot(linear: nn.Linear | FeatureLinear) -> None:
+def _initialise_glorot(linear: nn.Linear | FeatureLinear) -> None:
     nn.init.xavier_uniform_(linear.weight)
     if linear.bias is not None:
         nn.init.zeros_(linear.bias)

@@ -12,6 +12,7 @@ from gtbench.nn.features import SPARSE_COST, Features
 from gtbench.nn.graph import Graph
 from gtbench.nn.hops import smooth
 from gtbench.nn.operators import normalised
+from gtbench.nn.order import shuffled_order
 from gtbench.nn.sparse import SparseMatrix
 
 BLOCK = 128
@@ -21,29 +22,34 @@ CPU = torch.device("cpu")
 
 
 def most_similar(graph: Graph, count: int, *, cosine: bool, hops: int = 0, restart: float = 0) -> Tensor:
-    """n × count: each node's most similar other nodes in the smoothed features. Ties go to the lower node number."""
+    """n × count: each node's most similar other nodes in the smoothed features. Ties are broken at random."""
     wanted = min(max(count, CACHED_NEIGHBOURS), graph.num_nodes - 1)
 
     def search() -> Arrays:
         # Allocated first: small results kept between the large blocks would stop the heap from reusing them.
         found = torch.empty(graph.num_nodes, wanted, dtype=torch.int32)
+        order = torch.from_numpy(shuffled_order(graph.num_nodes))
         for start, scores in _similarity_blocks(graph, cosine, hops, restart):
             scores.diagonal(start).fill_(-torch.inf)
-            found[start : start + BLOCK] = top_columns(scores, wanted)
+            found[start : start + BLOCK] = top_columns(scores, wanted, order, start)
         return {"nodes": found.numpy()}
 
     settings = [graph._scaling, wanted, cosine, hops, float(restart) if hops else 0.0]
     return torch.from_numpy(graph._on_disk("similar", settings, search)["nodes"][:, :count]).long().to(graph.device)
 
 
-def top_columns(scores: Tensor, count: int) -> Tensor:
-    """Each row's `count` largest columns, in order, with ties going to the lower column."""
+def top_columns(scores: Tensor, count: int, order: Tensor, start: int) -> Tensor:
+    """The `count` largest columns of rows start, start + 1, … of a square matrix, in order.
+
+    Ties follow the permutation `order`. Each row enters it at another place, so that no node wins all ties.
+    """
     values, columns = scores.topk(min(count + 1, scores.shape[1]))
     tied = (values[:, 1:] == values[:, :-1]).any(dim=1)
     if tied.any():
-        # One integer that sorts like (score, -column). Adding zero turns -0.0 into 0.0.
+        places = (order - order[start : start + len(scores)][tied, None]) % len(order)
+        # One integer that sorts like (score, -place). Adding zero turns -0.0 into 0.0.
         bits = (scores[tied] + 0.0).view(torch.int32)
-        keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).long().bitwise_left_shift_(32).sub_(torch.arange(scores.shape[1]))
+        keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).long().bitwise_left_shift_(32).sub_(places)
         columns[tied] = keys.topk(columns.shape[1]).indices
     return columns[:, :count]
 

@@ -7,19 +7,20 @@ from gtbench._names import resolve
 from gtbench.nn.graph import Graph
 from gtbench.nn.sparse import SparseMatrix
 
-_NORMALISATIONS = ("symmetric", "row", "none")
+_NORMALISATIONS = ("symmetric", "row", "column", "none")
 
 
 def adjacency(graph: Graph, normalisation: str = "symmetric", loops: float = 1) -> SparseMatrix:
     """A + loops·I as an operator for `operator @ z`, normalised by its degrees D.
 
-    `symmetric` is D^(-1/2) · D^(-1/2), so the default is GCN's Â. `row` is D^(-1) ·, a mean. `none` is a sum.
+    `symmetric` is D^(-1/2) · D^(-1/2), so the default is GCN's Â. `row` is D^(-1) ·, a mean. `column` is · D^(-1).
+    `none` is a sum.
     """
     normalisation = resolve(normalisation, _NORMALISATIONS, "normalisation")
 
     def build() -> SparseMatrix:
         matrix = normalised(graph._adjacency, normalisation, loops)
-        return SparseMatrix(matrix, graph.device, symmetric=normalisation != "row")
+        return SparseMatrix(matrix, graph.device, symmetric=normalisation in ("symmetric", "none"))
 
     return graph._once(("adjacency", normalisation, loops), build)
 
@@ -35,4 +36,6 @@ def normalised(matrix: sparse.csr_array, normalisation: str, loops: float) -> sp
         matrix.data /= np.sqrt(row_degrees * degrees[matrix.indices])
     elif normalisation == "row":
         matrix.data /= row_degrees
+    elif normalisation == "column":
+        matrix.data /= degrees[matrix.indices]
     return matrix

@@ -10,6 +10,7 @@ from gtbench.data.cache import Arrays
 from gtbench.nn.graph import Graph
 from gtbench.nn.neighbours import BLOCK, CACHED_NEIGHBOURS, CPU, top_columns, unit_columns
 from gtbench.nn.operators import normalised
+from gtbench.nn.order import renumbered, shuffled_order
 from gtbench.nn.sparse import SparseMatrix
 
 RESTART = 0.85
@@ -29,13 +30,16 @@ def top_pagerank(
     def compute() -> Arrays:
         links = sparse.csr_array((np.ones(len(members)), (members, groups)), (graph.num_nodes, groups.max() + 1))
         augmented = sparse.block_array([[graph._adjacency, links], [links.T, None]], format="csr")
-        augmented.sort_indices()
+        # The push visits neighbours in the order of their numbers, so the real nodes are renumbered.
+        order = np.concatenate([shuffled_order(graph.num_nodes), np.arange(graph.num_nodes, augmented.shape[0])])
+        augmented = renumbered(augmented, order)
         nodes, scores = np.zeros((graph.num_nodes, kept), np.int32), np.zeros((graph.num_nodes, kept), np.float32)
         if push is None:
             _fill_exact(augmented, nodes, scores)
         else:
             _fill_pushed(augmented, nodes, scores, *push)
-        return {"nodes": nodes, "scores": scores}
+        rows = np.argsort(order)[: graph.num_nodes]
+        return {"nodes": order[nodes[rows]].astype(np.int32), "scores": scores[rows]}
 
     found = graph._on_disk("pagerank", [members.tolist(), groups.tolist(), kept, push], compute)
     return found["nodes"][:, :count], found["scores"][:, :count]
@@ -45,6 +49,7 @@ def _fill_exact(adjacency: sparse.csr_array, nodes: np.ndarray, scores: np.ndarr
     """π_u = α Σ_t (1 − α)^t e_uᵀ (D⁻¹A)^t, for a block of sources at a time."""
     size = adjacency.shape[0]
     step = SparseMatrix(sparse.csr_array((1 - RESTART) * normalised(adjacency, "row", 0).T), CPU)
+    order = torch.arange(size)
     for start in range(0, len(nodes), BLOCK):
         stop = min(start + BLOCK, len(nodes))
         total = unit_columns(size, start, stop) * RESTART
@@ -52,7 +57,7 @@ def _fill_exact(adjacency: sparse.csr_array, nodes: np.ndarray, scores: np.ndarr
             total = step @ total
             total.diagonal(-start).add_(RESTART)
         total = total.T.contiguous()
-        best = top_columns(total, min(nodes.shape[1], size))
+        best = top_columns(total, min(nodes.shape[1], size), order, start)
         nodes[start:stop, : best.shape[1]] = best.numpy()
         scores[start:stop, : best.shape[1]] = torch.gather(total, 1, best).numpy()
 

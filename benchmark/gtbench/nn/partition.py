@@ -4,6 +4,7 @@ import numpy as np
 
 from gtbench.data.cache import Arrays
 from gtbench.nn.graph import Graph
+from gtbench.nn.order import renumbered, shuffled_order
 
 
 def partition(graph: Graph, parts: int, *, recursive: bool) -> np.ndarray:
@@ -13,10 +14,10 @@ def partition(graph: Graph, parts: int, *, recursive: bool) -> np.ndarray:
     def compute() -> Arrays:
         import pymetis
 
-        edges = pymetis.CSRAdjacency(
-            graph._adjacency.indptr.astype(np.int64), graph._adjacency.indices.astype(np.int64)
-        )
+        order = shuffled_order(graph.num_nodes)
+        shuffled = renumbered(graph._adjacency, order)
+        edges = pymetis.CSRAdjacency(shuffled.indptr.astype(np.int64), shuffled.indices.astype(np.int64))
         found = pymetis.part_graph(parts, edges, recursive=recursive, options=pymetis.Options(seed=1))
-        return {"part": np.unique(np.asarray(found.vertex_part), return_inverse=True)[1]}
+        return {"part": np.unique(np.asarray(found.vertex_part)[np.argsort(order)], return_inverse=True)[1]}
 
     return graph._on_disk("partition", [parts, recursive], compute)["part"]

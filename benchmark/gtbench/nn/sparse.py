@@ -16,7 +16,9 @@ _SLAB = 64
 
 
 class Pattern:
-    """Where a sparse matrix has entries, row by row. On a CPU, a row may name a column more than once."""
+    """Where a sparse matrix has entries, row by row. A row of `of_lists` may name a column more than once."""
+
+    _repeats = False
 
     def __init__(self, pointers: np.ndarray, columns: np.ndarray, width: int, device: torch.device) -> None:
         self.shape = (len(pointers) - 1, width)
@@ -28,7 +30,9 @@ class Pattern:
     def of_lists(cls, index: Tensor, width: int) -> "Pattern":
         """Row r has entries at the columns `index[r]`."""
         rows, length = index.shape
-        return cls(np.arange(rows + 1) * length, index.cpu().numpy().ravel(), width, index.device)
+        pattern = cls(np.arange(rows + 1) * length, index.cpu().numpy().ravel(), width, index.device)
+        pattern._repeats = True
+        return pattern
 
     @cached_property
     def rows(self) -> Tensor:
@@ -40,6 +44,7 @@ class Pattern:
         positions = np.arange(len(self.columns), dtype=np.int32)
         flipped = sparse.csr_array((positions, *self._structure), self.shape).tocsc()
         pattern = Pattern(flipped.indptr, flipped.indices, self.shape[0], self.device)
+        pattern._repeats = self._repeats
         return pattern, torch.from_numpy(flipped.data).to(self.device)
 
     def multiply(self, values: Tensor, dense: Tensor) -> Tensor:
@@ -54,14 +59,18 @@ class Pattern:
         """left_i + right_j for each entry (i, j)."""
         return left.index_select(0, self.rows) + right.index_select(0, self.columns)
 
+    def row_sums(self, values: Tensor) -> Tensor:
+        return torch.segment_reduce(values, "sum", offsets=self.pointers)
+
     def softmax(self, scores: Tensor) -> Tensor:
         """Softmax over each row's entries."""
         largest = torch.segment_reduce(scores.detach(), "max", offsets=self.pointers)
         weights = (scores - largest.index_select(0, self.rows)).exp()
-        return weights / torch.segment_reduce(weights, "sum", offsets=self.pointers).index_select(0, self.rows)
+        return weights / self.row_sums(weights).index_select(0, self.rows)
 
     def _product(self, values: Tensor, dense: Tensor) -> Tensor:
-        if self.device.type != "cpu":  # there, a bag is summed by one thread, and all would wait for the longest row
+        # On a GPU one thread sums a bag, and all would wait for the longest row. But its CSR must not repeat a column.
+        if self.device.type != "cpu" and not self._repeats:
             return self._as_csr(values.detach().to(dense.dtype).contiguous()) @ dense.detach().contiguous()
         if dense.shape[1] > 2 * _SLAB and len(self.columns) > 16 * sum(self.shape):
             return torch.cat([self._product(values, slab) for slab in dense.split(_SLAB, dim=1)], dim=1)

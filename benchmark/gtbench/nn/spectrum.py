@@ -9,6 +9,7 @@ from gtbench._machine import require_memory
 from gtbench.data.cache import Arrays
 from gtbench.nn.graph import Graph
 from gtbench.nn.operators import normalised
+from gtbench.nn.order import renumbered, shuffled_order
 
 # One decomposition serves every positional encoding up to this size.
 _CACHED_SMALLEST = 16
@@ -19,8 +20,8 @@ _LANCZOS_RATIO = 8
 def eigenpairs(graph: Graph, smallest: int, largest: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """The `smallest` lowest and the `largest` highest eigenvalues in ascending order, and their unit eigenvectors.
 
-    Λ is decomposed one connected component at a time. Equal eigenvalues are ordered by component, the largest first,
-    and each vector's largest entry is positive.
+    Λ is decomposed one connected component at a time. Equal eigenvalues are ordered by component, the largest first
+    and equal ones at random, and each vector's largest entry is positive.
     """
     low = smallest if largest else max(smallest, _CACHED_SMALLEST)
     low, high = (graph.num_nodes, 0) if low + largest >= graph.num_nodes else (low, largest)
@@ -32,9 +33,10 @@ def eigenpairs(graph: Graph, smallest: int, largest: int = 0) -> tuple[np.ndarra
 
 def _decompose(adjacency: sparse.csr_array, low: int, high: int) -> Arrays:
     nodes = adjacency.shape[0]
-    _, component = csgraph.connected_components(adjacency, directed=False)
+    shuffled = shuffled_order(nodes)
+    _, component = csgraph.connected_components(renumbered(adjacency, shuffled), directed=False)
     sizes = np.bincount(component)
-    order = np.lexsort((component, -sizes[component]))
+    order = shuffled[np.lexsort((component, -sizes[component]))]
     laplacian = sparse.csr_array(sparse.eye_array(nodes) - normalised(adjacency, "symmetric", 0))[order][:, order]
     pairs, start = [], 0
     for size in np.sort(sizes)[::-1]:

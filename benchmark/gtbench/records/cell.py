@@ -1,22 +1,23 @@
-"""What identifies a record, and how a cell's records are found. The planner and the report share this."""
+"""What identifies a record, and how a cell's records are found."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import product
+
+import msgspec
+from msgspec import Struct
 
 from gtbench._files import digest
+from gtbench.protocol.protocol import REVISION, Count, Positive, Training
+from gtbench.records.record import FORMAT, Failure, Record, Run, Settings, Trial
 
-Record = dict[str, Any]
-
-FORMAT = 1
-# Raise when a change to splits, training or scoring changes results for all models.
-PROTOCOL = 1
-METRICS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "roc_auc": "ROC-AUC"}
+# By key. A key has several records if people made the same fit on different machines, and then merged their stores.
+Records = Mapping[str, Sequence[Record]]
+History = Sequence[Trial | Failure]
 
 
-@dataclass(frozen=True)
-class Conditions:
+class Conditions(Struct, frozen=True, omit_defaults=True):
     """With a configuration and a run number, this is all that a result depends on."""
 
     model: str
@@ -25,26 +26,39 @@ class Conditions:
     split: str
     fixed_split: bool
     metric: str
-    epochs: int
-    patience: int
-    protocol: int = PROTOCOL
+    epochs: Positive
+    patience: Positive
+    protocol: int  # the revision of the code that splits, trains and scores
+    validated_epochs: Count = 0
+    stride: Positive = 1
+    official: str = ""  # the content hash of the graph with its official split, where that is a file of its own
+
+    @classmethod
+    def of(cls, training: Training, **others: object) -> "Conditions":
+        return msgspec.convert({**msgspec.structs.asdict(training), **others, "protocol": REVISION}, cls)
+
+    @property
+    def training(self) -> Training:
+        return Training(self.epochs, self.patience, self.validated_epochs, self.stride)
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(Struct, frozen=True, omit_defaults=True, dict=True):
     """The runs of one model on one graph and kind of split: tuned, or with a fixed configuration."""
 
     conditions: Conditions
     dataset: str
-    runs: int
-    trials: int = 0
-    search: str = ""  # the hash of the search space, the starting points and the sampler's settings
-    starts: int = 0
-    config: dict[str, Any] | None = None  # if it is not tuned
+    runs: Positive
+    trials: Count = 0
+    search: str = ""  # the hash of the search space, the starting points and the tuner's settings
+    cohort: Positive = 1
+    config: Settings | None = None  # if it is not tuned. A variant has none until its base has been tuned.
     study: str = ""
     variant: str = ""
     reference: bool = False  # the variant that changes nothing
-    notes: list[str] = field(default_factory=list)
+    tuned_base: bool = False
+    notes: tuple[str, ...] = ()
+    format: int = FORMAT
+    starts: Count = 0  # format 1 alone
 
     @property
     def model(self) -> str:
@@ -56,42 +70,49 @@ class Cell:
 
     @property
     def label(self) -> str:
-        return f"{self.model} on {self.dataset}, {self.split}" + (f", {self.study}: {self.variant}" * bool(self.study))
+        return cell_label(self.model, self.dataset, self.split, self.study, self.variant)
+
+    @property
+    def awaits_base(self) -> bool:
+        return self.config is None and not self.trials
 
     @cached_property
     def _identity(self) -> str:
-        return digest(asdict(self.conditions))
+        return digest(msgspec.to_builtins(self.conditions))
 
-    def trial_key(self, earlier: list[Record]) -> str:
-        # A drawn trial depends on those before it, so retrying a failed one must not meet its old successors.
-        drawn = len(earlier) >= self.starts
-        failures = [trial["number"] for trial in earlier if drawn and trial["status"] == "failed"]
-        return digest([self._identity, self.search, len(earlier), failures])
+    def cohort_keys(self, earlier: History) -> dict[int, str]:
+        """By number, the trials that follow the finished cohorts.
 
-    def run_key(self, config: dict[str, Any], number: int) -> str:
+        A key covers how the earlier trials ended, so a retried or differing trial never meets the other's successors.
+        """
+        numbers = range(len(earlier), min(len(earlier) + self.cohort, self.trials))
+        if self.format == 1:
+            failures = [trial.number for trial in earlier if isinstance(trial, Failure) and len(earlier) >= self.starts]
+            return {number: digest([self._identity, self.search, number, failures]) for number in numbers}
+        # Each key covers the one before, so the last cohort stands for all of them.
+        past = digest([[trial.key, outcome(trial)] for trial in earlier[-self.cohort :]])
+        return {number: digest([self._identity, self.search, number, past]) for number in numbers}
+
+    def run_key(self, config: Settings, number: int) -> str:
         return digest([self._identity, config, number])
 
-    def progress(self, records: Mapping[str, Record]) -> "Progress":
-        trials: list[Record] = []
-        while len(trials) < self.trials and (trial := records.get(self.trial_key(trials))):
-            trials.append(trial)
-        config = self.config
-        complete = [trial for trial in trials if trial["status"] == "complete"]
-        if complete and len(trials) == self.trials:
-            config = max(complete, key=self.objective)["config"]
-        keys = [self.run_key(config, number) for number in range(self.runs)] if config is not None else []
-        return Progress(self, trials, config, [records[key] for key in keys if key in records])
+    def progress(self, records: Records) -> "Progress":
+        """Of the ways through merged records, the one that has come furthest."""
+        return min(self._ways(records, []), key=lambda progress: progress.missing)
 
-    def objective(self, trial: Record) -> tuple[float, float]:
-        """The validation score, with ties going to the lower loss."""
-        return trial["objective"][self.conditions.metric], -trial["objective"]["loss"]
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value}
-
-    @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Cell":
-        return cls(**{**values, "conditions": Conditions(**values["conditions"])})
+    def _ways(self, records: Records, earlier: list[Trial | Failure]) -> Iterator["Progress"]:
+        keys = self.cohort_keys(earlier).values()
+        found = [[one for one in records.get(key, ()) if not isinstance(one, Run)] for key in keys]
+        if found and all(found):
+            for cohort in product(*found):
+                yield from self._ways(records, [*earlier, *cohort])
+            return
+        config, uncut = self.config, [trial for trial in earlier if isinstance(trial, Trial) and not trial.cut]
+        if uncut and not found:
+            config = max(uncut, key=lambda trial: trial.objective.rank).config
+        run_keys = [] if config is None else [self.run_key(config, number) for number in range(self.runs)]
+        runs = [run for key in run_keys for run in records.get(key, ())[:1] if not isinstance(run, Trial)]
+        yield Progress(self, earlier + [options[0] for options in found if options], len(earlier), config, runs)
 
 
 @dataclass(frozen=True)
@@ -99,13 +120,14 @@ class Progress:
     """A cell's current records."""
 
     cell: Cell
-    trials: list[Record]
-    config: dict[str, Any] | None  # None until tuning has chosen one
-    runs: list[Record]
+    trials: list[Trial | Failure]
+    settled: int  # how many of the trials belong to finished cohorts
+    config: Settings | None  # None until tuning has chosen one
+    runs: list[Run | Failure]
 
     @property
     def tuning_failed(self) -> bool:
-        return self.config is None and len(self.trials) == self.cell.trials
+        return self.config is None and 0 < self.cell.trials == len(self.trials)
 
     @property
     def missing(self) -> int:
@@ -113,17 +135,25 @@ class Progress:
         return 0 if self.tuning_failed else self.cell.trials + self.cell.runs - len(self.trials) - len(self.runs)
 
     @property
-    def failures(self) -> list[Record]:
+    def failures(self) -> list[Failure]:
         """The failures that cost this cell a score."""
-        return self.trials if self.tuning_failed else [run for run in self.runs if run["status"] == "failed"]
+        return [fit for fit in (self.trials if self.tuning_failed else self.runs) if isinstance(fit, Failure)]
 
     @property
-    def status(self) -> str:
-        if self.failures:
-            return "failed"
-        return "complete" if not self.missing else "partial" if self.trials or self.runs else "not run"
+    def has_failed_fit(self) -> bool:
+        return any(isinstance(fit, Failure) for fit in (*self.trials, *self.runs))
 
-    def scores(self, part: str = "test") -> dict[int, float]:
-        """In percent, by run number."""
-        metric = self.cell.conditions.metric
-        return {run["number"]: 100 * run[part][metric] for run in self.runs if run["status"] == "complete"}
+    def scores(self) -> list[float]:
+        """The finished runs' test scores, in percent."""
+        return [100 * getattr(run.test, self.cell.conditions.metric) for run in self.runs if isinstance(run, Run)]
+
+
+def outcome(record: Record) -> object:
+    """What repeats exactly when a fit is made again on the same machine."""
+    if isinstance(record, Trial):
+        return msgspec.to_builtins([record.config, record.objective, list(record.rungs.values()), record.cut])
+    return msgspec.to_builtins([record.validation, record.test]) if isinstance(record, Run) else None
+
+
+def cell_label(model: str, dataset: str, split: str, study: str = "", variant: str = "") -> str:
+    return f"{model} on {dataset}, {split}" + (f", {study}: {variant}" if study else "")

@@ -6,14 +6,13 @@ from statistics import fmean
 
 import numpy as np
 
-from gtbench.records.cell import Progress
 from gtbench.report import statistics
-from gtbench.report.results import Results, Row
+from gtbench.report.results import CellResult, Results, Row
 from gtbench.report.statistics import Estimate
 
 
-def mean_score(progress: Progress, part: str = "test") -> float:
-    return round(fmean(progress.scores(part).values()), 9)
+def mean_score(cell: CellResult, part: str = "test") -> float:
+    return round(fmean(cell.scores(part).values()), 9)
 
 
 @dataclass(frozen=True)
@@ -32,10 +31,10 @@ def standings(results: Results, dataset: str, split: str) -> dict[Row, Standing]
     cells = results.complete(results.rows(split), dataset, split)
     if len(cells) < 2:
         return {}
-    means = {row: mean_score(progress) for row, progress in cells.items()}
+    means = {row: mean_score(cell) for row, cell in cells.items()}
     best, levels = max(means, key=means.__getitem__), sorted(set(means.values()), reverse=True)
     others = [row for row in cells if row != best]
-    p_values = statistics.holm([statistics.paired(cells[best].scores(), cells[row].scores()).p for row in others])
+    p_values = statistics.holm([statistics.paired(cells[best].pairable, cells[row].pairable).p for row in others])
     adjusted = dict(zip(others, p_values, strict=True))
     return {row: Standing(levels.index(means[row]) + 1, adjusted.get(row)) for row in cells}
 
@@ -50,12 +49,12 @@ class Margin:
 def contenders(results: Results, split: str) -> list[Row]:
     """Whose margin is the headline: the user's models, then the profile's focus, tuned and as published."""
     rows = results.rows(split)
-    users = [row for row in rows if not results.models[row.model]["builtin"]]
-    return users + [row for row in rows if row.model == results.protocol["focus"]] + results.published_rows(split)
+    users = [row for row in rows if not results.models[row.model].builtin]
+    return users + [row for row in rows if row.model == results.protocol.focus] + results.published_rows(split)
 
 
 def margins(
-    results: Results, contender: Row, split: str, among: Collection[str] | None = None, best_on: str = "validation"
+    results: Results, contender: Row, split: str, among: Collection[str] | None = None, best_on: str = "val"
 ) -> dict[str, Margin]:
     """By dataset: the paired difference from the rival that is best on validation.
 
@@ -63,16 +62,15 @@ def margins(
     """
 
     def is_rival(row: Row) -> bool:
-        own, other = results.models[contender.model], results.models[row.model]
-        same_paper = own["builtin"] and other["builtin"] and own["citation"] == other["citation"]  # another preset
-        return row.model != contender.model and not same_paper and (among is None or row.model in among)
+        is_other = row.model != contender.model and not results.same_paper(row.model, contender.model)
+        return is_other and (among is None or row.model in among)
 
     candidates, found = list(filter(is_rival, results.rows(split))), {}
     for dataset in results.columns(split):
         rivals = results.complete(candidates, dataset, split)
         if rivals and (own := results.complete([contender], dataset, split)):
             rival = max(rivals, key=lambda row: mean_score(rivals[row], best_on))
-            estimate = statistics.paired(own[contender].scores(), rivals[rival].scores())
+            estimate = statistics.paired(own[contender].pairable, rivals[rival].pairable)
             found[dataset] = Margin(rival, estimate, len(candidates) - len(rivals))
     return found
 
@@ -113,46 +111,46 @@ class StudyResult:
     title: str
     caveat: str
     split: str
-    cells: dict[str, dict[str, Progress]]  # by dataset and variant
+    cells: dict[str, dict[str, CellResult]]  # by dataset and variant
 
     @property
     def variants(self) -> list[str]:
         return list(dict.fromkeys(variant for cells in self.cells.values() for variant in cells))
 
-    def baseline(self, dataset: str) -> Progress:
+    def baseline(self, dataset: str) -> CellResult:
         """The variant that changes nothing; the first, if each changes something."""
         cells = list(self.cells[dataset].values())
-        return next((progress for progress in cells if progress.cell.reference), cells[0])
+        return next((cell for cell in cells if cell.reference), cells[0])
 
     def effect(self, dataset: str, variant: str) -> Estimate | None:
-        progress, baseline = self.cells[dataset].get(variant), self.baseline(dataset)
-        if progress is None or {progress.status, baseline.status} != {"complete"}:
+        cell, baseline = self.cells[dataset].get(variant), self.baseline(dataset)
+        if cell is None or {cell.status, baseline.status} != {"complete"}:
             return None
-        return statistics.paired(progress.scores(), baseline.scores())
+        return statistics.paired(cell.pairable, baseline.pairable)
 
     def effects(self, variant: str) -> list[Estimate]:
         return [effect for dataset in self.cells if (effect := self.effect(dataset, variant))]
 
     def is_baseline(self, variant: str) -> bool:
-        return all(self.baseline(dataset).cell.variant == variant for dataset in self.cells)
+        return all(self.baseline(dataset).variant == variant for dataset in self.cells)
 
 
 def study_results(results: Results) -> list[StudyResult]:
     found = []
-    ablations = {key: info for key, info in results.studies.items() if not info["as_published"]}
+    ablations = {key: info for key, info in results.studies.items() if not info.as_published}
     for (model, study), info in ablations.items():
         # The first model with a study of this name keeps the plain name, unless that is another figure's.
         first = next(key for key in ablations if key[1] == study)
         taken = first != (model, study) or study in ("margin", "ranks", "cost", "versus_paper")
         for split in results.splits:
-            cells: dict[str, dict[str, Progress]] = {dataset: {} for dataset in results.columns(split)}
-            for progress in results.cells:
-                if (progress.cell.model, progress.cell.study, progress.cell.split) == (model, study, split):
-                    cells[progress.cell.dataset][progress.cell.variant] = progress
+            cells: dict[str, dict[str, CellResult]] = {dataset: {} for dataset in results.columns(split)}
+            for cell in results.cells:
+                if (cell.model, cell.study, cell.split) == (model, study, split):
+                    cells[cell.dataset][cell.variant] = cell
             if cells := {dataset: variants for dataset, variants in cells.items() if variants}:
                 name, title = (
                     f"{model}_{study}" if taken else study,
-                    f"{results.models[model]['display']}: {info['title']}",
+                    f"{results.models[model].display}: {info.title}",
                 )
-                found.append(StudyResult(name, title, info["caveat"], split, cells))
+                found.append(StudyResult(name, title, info.caveat, split, cells))
     return found

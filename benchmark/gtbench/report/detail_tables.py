@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import pandas as pd
+from msgspec.structs import asdict
 
 from gtbench.report.formats import Entry, Table
 from gtbench.report.results import Results
@@ -11,6 +12,11 @@ from gtbench.report.results import Results
 _SHAPE = ("nodes", "edges", "features", "classes", "homophily")
 _ROWS_A_PAGE = 55
 _COSTS = ("seconds", "preprocessing_seconds", "epochs", "memory_mb", "parameters")
+REFERENCE = "the reference core"
+_REFERENCE_NOTE = (
+    "The reference core is a 2.25 GHz AMD EPYC of the second generation. Each run's times are scaled to it by its "
+    "processor's measured speed."
+)
 
 
 def _number(value: float | None, style: str) -> Entry:
@@ -20,14 +26,15 @@ def _number(value: float | None, style: str) -> Entry:
 def datasets_table(results: Results) -> Table:
     rows = [
         [
-            Entry(info["display"]),
-            Entry(info["credit"]),
-            *(_number(info.get(name), ".3f" if name == "homophily" else ",") for name in _SHAPE),
+            Entry(info.display),
+            Entry(info.credit),
+            *(_number(getattr(info, name), ".3f" if name == "homophily" else ",") for name in _SHAPE),
         ]
         for info in results.datasets.values()
     ]
     frame = pd.DataFrame(
-        [{"dataset": name, **info} for name, info in results.datasets.items()], columns=["dataset", *_SHAPE, "credit"]
+        [{"dataset": name, **asdict(info)} for name, info in results.datasets.items()],
+        columns=["dataset", *_SHAPE, "credit"],
     ).astype(dict.fromkeys(_SHAPE[:-1], "Int64"))
     caption = (
         "Edges are undirected, without repeats or loops. Homophily is the share of edges between labelled nodes whose "
@@ -37,25 +44,19 @@ def datasets_table(results: Results) -> Table:
 
 
 def cost_frame(results: Results) -> pd.DataFrame:
-    """The mean cost of a run, for each complete cell and machine: times from different machines are never mixed."""
+    """The mean cost of a run, for each complete cell. Runs without a measured speed stay with their own machine."""
     keys = ["split", "machine", "model", "dataset"]
-    runs = pd.DataFrame(
-        [
-            {
-                **{name: run[name] for name in _COSTS},
-                "score": progress.scores()[run["number"]],
-                "split": progress.cell.split,
-                "model": progress.cell.model,
-                "dataset": progress.cell.dataset,
-                "machine": f"{run['provenance']['machine']}; {run['provenance']['device']}",
-            }
-            for progress in results.main_cells()
-            if progress.status == "complete"
-            for run in progress.runs
-        ],
-        columns=[*keys, "score", *_COSTS],
+    cells = [cell for cell in results.main_cells() if cell.status == "complete"]
+    runs = results.runs.loc[[label for cell in cells for label in cell.runs.index]]
+    speed = runs["speed"].astype(float)
+    own = runs["machine"].fillna("unknown").astype(str) + "; " + runs["device"].astype(str)
+    runs = runs.assign(
+        score=[score for cell in cells for score in cell.scores().values()],
+        machine=own.where(speed.isna(), REFERENCE),
+        **{name: runs[name] * speed.fillna(1) for name in ("seconds", "preprocessing_seconds")},
     )
-    return runs.groupby(keys, sort=False).mean().reset_index()
+    measures = ["score", *_COSTS]
+    return runs.astype(dict.fromkeys(measures, float)).groupby(keys, sort=False)[measures].mean().reset_index()
 
 
 def cost_table(results: Results) -> Table:
@@ -68,7 +69,7 @@ def cost_table(results: Results) -> Table:
             [
                 [
                     Entry(split),
-                    Entry(results.models[model]["display"], marks=mark),
+                    Entry(results.models[model].display, marks=mark),
                     _number(len(own), "d"),
                     _number(own["seconds"].mean(), ",.1f"),
                     _number(own["preprocessing_seconds"].mean(), ",.1f"),
@@ -85,6 +86,7 @@ def cost_table(results: Results) -> Table:
         "from the cache. Memory is the worker's, on the costliest graph."
     )
     notes = [f"Machine {number}: {machine}." for number, machine in enumerate(machines, start=1)]
+    notes += [_REFERENCE_NOTE] * (REFERENCE in machines)
     notes += ["Compare times only within one machine."] * (len(machines) > 1)
     return Table("cost", "Cost", caption, header, groups, frame, notes, 2, long=sum(map(len, groups)) > _ROWS_A_PAGE)
 
@@ -95,13 +97,12 @@ def hyperparameters_table(results: Results) -> Table:
 
     groups: dict[tuple[str, str], list[list[Entry]]] = {}
     records = []
-    for progress in results.main_cells():
-        if (config := progress.config) is not None:
-            cell = progress.cell
+    for cell in results.main_cells():
+        if (config := cell.config) is not None:
             settings = ", ".join(f"{name}={shown(value)}" for name, value in config.items())
-            names = (cell.split, results.models[cell.model]["display"], results.title(cell.dataset), settings)
+            names = (cell.split, results.models[cell.model].display, results.title(cell.dataset), settings)
             groups.setdefault((cell.split, cell.model), []).append(list(map(Entry, names)))
-            trial = next((trial["number"] for trial in progress.trials if trial["config"] == config), None)
+            trial = next(iter(cell.trials.loc[cell.trials["chosen"].astype(bool), "trial"]), None)
             records.append((cell.model, cell.dataset, cell.split, trial, json.dumps(config, sort_keys=True)))
     frame = pd.DataFrame(records, columns=["model", "dataset", "split", "trial", "config"]).astype({"trial": "Int64"})
     caption = "The configuration that validation chose for each cell, rounded. The CSV file has the exact values."

@@ -27,7 +27,7 @@ from gtbench.report.drawing import (
     new_figure,
     shortened,
 )
-from gtbench.report.paper import AUDIT_POINTS, Versus, flagged
+from gtbench.report.published import AUDIT_POINTS, Versus, flagged
 from gtbench.report.results import Results
 from gtbench.report.study_figures import interval_columns
 
@@ -68,7 +68,7 @@ def margin_figure(results: Results, split: str) -> Picture | None:
             )
         label_rows(axes, [line[2] for line in lines])
         axes.set_title(shortened(row.display, 44), loc="right")
-    figure.supxlabel(f"Margin in test {results.metric}, {split} split (points)")
+    figure.supxlabel(f"Margin in test {results.metric(split)}, {split} split (points)")
     caption = f"The margin over the rival that is best on validation, {split} split. {INTERVAL_KEY}"
     return Picture.of(f"margin_{split}", caption, pd.DataFrame(records), figure)
 
@@ -130,7 +130,7 @@ def cost_figure(results: Results, split: str) -> Picture | None:
         return None
     figure = new_figure(3.2 * len(panels))
     for axes, (machine, means) in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels.items(), strict=True):
-        families = means["model"].map(lambda model: results.models[model]["family"])
+        families = means["model"].map(lambda model: results.models[model].family)
         for family, points in means.groupby(families, sort=False):
             colour, marker = _FAMILIES.get(family, (RED, "D"))
             axes.plot(
@@ -139,7 +139,7 @@ def cost_figure(results: Results, split: str) -> Picture | None:
         axes.set(
             xscale="log",
             xlabel="Seconds a run",
-            ylabel=f"Test {results.metric}, mean of {plural(means['graphs'][0], 'graph')}",
+            ylabel=f"Test {results.metric(split)}, mean of {plural(means['graphs'][0], 'graph')}",
         )
         axes.margins(0.15, 0.18)
         axes.set_title(shortened(machine, 60), fontsize=6)
@@ -151,10 +151,11 @@ def cost_figure(results: Results, split: str) -> Picture | None:
     figure.draw_without_rendering()
     figure.set_layout_engine(None)
     for axes, means in zip(figure.axes, panels.values(), strict=True):
-        labels = [shortened(results.models[model]["display"], 18) for model in means["model"]]
+        labels = [shortened(results.models[model].display, 18) for model in means["model"]]
         _label_points(axes, labels, means[["seconds", "score"]].clip(lower=0.01).to_numpy())
     caption = (
-        f"Test {results.metric} against the time of one run, {split} split, over the graphs that all models finished."
+        f"Test {results.metric(split)} against the time of one run, {split} split, "
+        "over the graphs that all models finished."
     )
     return Picture.of(f"cost_{split}", caption, pd.concat(panels.values()), figure)
 
@@ -184,7 +185,7 @@ def _label_points(axes: Axes, labels: list[str], points: np.ndarray) -> None:
 
 
 def versus_figure(results: Results, versus: Versus) -> Picture:
-    columns = [dataset for dataset in results.columns(versus.split) if dataset in versus.correlations]
+    columns = [dataset for dataset in results.columns(versus.split) if dataset in versus.datasets]
     grid = np.array([[versus.difference(row, dataset) for dataset in columns] for row in versus.rows], dtype=float)
     figure = new_figure(1.0 + 0.19 * len(versus.rows))
     axes = figure.subplots()
@@ -209,10 +210,10 @@ def versus_figure(results: Results, versus: Versus) -> Picture:
     axes.set_xticks(np.arange(len(columns)) + 0.5, list(map(results.title, columns)), rotation=40, ha="right")
     axes.invert_yaxis()
     seaborn.despine(ax=axes, left=True, bottom=True)
-    figure.suptitle(f"Ours less the paper's, {versus.split} split (points)")
+    figure.suptitle(f"Ours less {versus.theirs}, {versus.split} split (points)")
     caption = (
-        f"Our test accuracy less the paper's, {versus.split} split. Blue is above the paper and red below; bold is "
-        f"more than {AUDIT_POINTS} points off. A blank cell is unfinished."
+        f"Our test {results.metric(versus.split)} less {versus.theirs}, {versus.split} split. Blue is above it and red "
+        f"below; bold is more than {AUDIT_POINTS} points off. A blank cell is unfinished, or has no published score."
     )
     records = [
         (row.model, row.study, dataset, *pair, pair[0] - pair[1]) for (row, dataset), pair in versus.pairs.items()

@@ -7,7 +7,7 @@ from statistics import fmean, median
 from gtbench._messages import plural
 from gtbench.report import statistics
 from gtbench.report.comparisons import StudyResult, contenders, margins, ranking
-from gtbench.report.paper import AUDIT_POINTS, Versus, flagged
+from gtbench.report.published import AUDIT_POINTS, Versus, flagged
 from gtbench.report.results import Results, Row
 from gtbench.report.statistics import signed
 
@@ -44,7 +44,7 @@ def headline(results: Results) -> list[str]:
 
 
 def _coverage(results: Results) -> list[str]:
-    counts = Counter(progress.status for progress in results.cells)
+    counts = Counter(cell.status for cell in results.cells)
     if set(counts) <= {"complete"}:
         return []
     rest = ", ".join(f"{counts[status]} {status}" for status in ("partial", "failed", "not run") if counts[status])
@@ -65,7 +65,7 @@ def _margin(results: Results, row: Row, split: str) -> str | None:
     estimate = statistics.pooled([margin.estimate for margin in columns.values()])
     unfinished = sum(margin.unfinished for margin in columns.values())
     return (
-        f"{split.title()} split, {row.display}: {_VERDICTS[estimate.sign]} over {plural(len(columns), 'graph')}, "
+        f"{split.capitalize()} split, {row.display}: {_VERDICTS[estimate.sign]} over {plural(len(columns), 'graph')}, "
         f"{estimate}, against the rival that is best on validation. It is {'; '.join(parts)}."
         + (
             f" {plural(unfinished, 'rival cell')} in those columns did not finish, and could change this."
@@ -98,14 +98,15 @@ def _ranks(results: Results, split: str) -> str | None:
     named = [item for place, item in enumerate(ordered) if place < 3 or item[0] in contenders(results, split)]
     listing = ", ".join(f"{row.display} {rank:.1f}" for row, rank in named)
     graphs = plural(len(ranked.columns), "graph")
-    return f"{split.title()} split, mean rank among {len(ordered)} models over {graphs}: {listing}."
+    return f"{split.capitalize()} split, mean rank among {len(ordered)} models over {graphs}: {listing}."
 
 
 def _against_paper(versus: Versus) -> str:
     differences = [ours - theirs for ours, theirs in versus.pairs.values()]
     off = list(filter(flagged, differences))
     sentence = (
-        f"{versus.split.title()} split: over {plural(len(differences), 'cell')}, ours differ from the paper's by "
+        f"{versus.split.capitalize()} split: over {plural(len(differences), 'cell')}, ours differ from "
+        f"{versus.theirs} by "
         f"{signed(fmean(differences))} on average. More than {AUDIT_POINTS} points off: "
         f"{sum(value > 0 for value in off)} above, {sum(value < 0 for value in off)} below."
     )
@@ -135,5 +136,5 @@ def _study(study: StudyResult) -> str | None:
             estimate = statistics.pooled(found)
             fewer = f" on {plural(len(found), 'graph')}" * (len(found) < graphs)
             parts.append(f"‘{variant}’ is {_EFFECTS[estimate.sign]}{fewer}, {estimate}")
-    baselines = " or ".join(dict.fromkeys(f"‘{study.baseline(dataset).cell.variant}’" for dataset in study.cells))
+    baselines = " or ".join(dict.fromkeys(f"‘{study.baseline(dataset).variant}’" for dataset in study.cells))
     return f"{study.title}, {study.split} split, {plural(graphs, 'graph')}. Against {baselines}: {'; '.join(parts)}."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 from tabulate import SEPARATING_LINE, tabulate
 
-from gtbench.records.cell import Progress
+from gtbench.report.results import CellResult
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -47,7 +47,7 @@ class Entry:
     marks: str = ""  # superscripts
     bold: bool = False
     underline: bool = False
-    progress: Progress | None = None  # what the page reveals
+    cell: CellResult | None = None  # what the page reveals
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class Table:
     frame: pd.DataFrame  # the numbers, one observation a row, for the CSV file
     notes: list[str] = field(default_factory=list)
     text_columns: int = 1
+    part: str = ""  # tells apart tables that share a name, and so a file
     long: bool = False  # runs over pages; a last column of text wraps
 
 
@@ -88,7 +89,7 @@ def to_latex(table: Table) -> str:
     header = ["\\toprule", " & ".join(map(latex_text, table.header)) + r" \\", "\\midrule"]
     groups = ["\n".join(" & ".join(map(entry, row)) + r" \\" for row in group) for group in table.groups if group]
     body = ["\n\\midrule\n".join(groups), "\\bottomrule"]
-    caption = rf"\caption{{{latex_text(f'{table.title}. {table.caption}')}}}\label{{tab:{table.name}}}"
+    caption = rf"\caption{{{latex_text(f'{table.title}. {table.caption}')}}}\label{{tab:{table.name}{table.part}}}"
     notes = [rf"\par\smallskip\parbox{{\linewidth}}{{\scriptsize {latex_text(' '.join(table.notes))}}}"] * bool(
         table.notes
     )

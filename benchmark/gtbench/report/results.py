@@ -1,46 +1,22 @@
-"""One protocol's current records, arranged as rows and columns."""
+"""One protocol's runs and trials, arranged as rows and columns."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from gtbench._files import builtin_names, table_order
-from gtbench._messages import GtbenchError
-from gtbench._names import resolve
-from gtbench.experiment.options import SPLITS, Options
-from gtbench.records.cell import METRICS, Cell, Progress
-from gtbench.records.manifest import Manifest
+from gtbench._files import table_order
+from gtbench.protocol.protocol import METRICS
+from gtbench.protocol.splits import SplitKind
+from gtbench.records.cell import cell_label
+from gtbench.records.descriptions import DatasetDescription, ModelDescription, ProtocolDescription, StudyDescription
+from gtbench.records.frames import CELL, NOT_RUN, frames
+from gtbench.records.lookup import narrowed
 from gtbench.records.store import Store
-
-RUN_COLUMNS = [
-    "model",
-    "dataset",
-    "split",
-    "run",
-    "val_accuracy",
-    "test_accuracy",
-    "epochs",
-    "seconds",
-    "config",
-    "val_macro_f1",
-    "test_macro_f1",
-    "val_roc_auc",
-    "test_roc_auc",
-    "status",
-    "error",
-    "best_epoch",
-    "hit_limit",
-    "preprocessing_seconds",
-    "memory_mb",
-    "parameters",
-    "split_hash",
-    "machine",
-    "key",
-]
+from gtbench.request import Selection
 
 
 @dataclass(frozen=True)
@@ -52,135 +28,143 @@ class Row:
     study: str = ""
 
 
+class CellResult:
+    """One cell's rows of the two frames."""
+
+    def __init__(self, runs: pd.DataFrame, trials: pd.DataFrame) -> None:
+        first = runs.iloc[0]
+        self.model, self.dataset, self.split, self.study, self.variant = (first[name] for name in CELL)
+        self.metric, self.notes = first["metric"], list(first["notes"])
+        self.reference, self.tuned_base = bool(first["reference"]), bool(first["tuned_base"])
+        self.config: dict[str, Any] | None = None if pd.isna(first["config"]) else json.loads(first["config"])
+        self.planned_runs, self.planned_trials = len(runs), len(trials)
+        self.runs, self.trials = (frame[frame["status"] != NOT_RUN] for frame in (runs, trials))
+        self.finished = self.runs[self.runs["status"] == "complete"]
+        self.tuning_failed = self.config is None and 0 < len(self.trials) == self.planned_trials
+        self.failed_runs = len(self.runs) - len(self.finished)
+
+    @property
+    def label(self) -> str:
+        return cell_label(self.model, self.dataset, self.split, self.study, self.variant)
+
+    @property
+    def status(self) -> str:
+        if self.tuning_failed or self.failed_runs:
+            return "failed"
+        if len(self.runs) == self.planned_runs:
+            return "complete"
+        return "partial" if len(self.trials) or len(self.runs) else NOT_RUN
+
+    def scores(self, part: str = "test") -> dict[int, float]:
+        """In percent, by run number. `part` is `test` or `val`."""
+        return self._scores[part]
+
+    @cached_property
+    def pairable(self) -> dict[int, float]:
+        """What tests pair. Runs that come back to one of several splits are not independent, and count as one."""
+        by_split = self.finished.groupby("split_hash")
+        if not 1 < by_split.ngroups < len(self.finished):
+            return self.scores()
+        return dict(zip(by_split["run"].min().tolist(), by_split[f"test_{self.metric}"].mean().tolist(), strict=True))
+
+    @cached_property
+    def _scores(self) -> dict[str, dict[int, float]]:
+        numbers = self.finished["run"].tolist()
+        columns = {part: self.finished[f"{part}_{self.metric}"].tolist() for part in ("val", "test")}
+        return {part: dict(zip(numbers, scores, strict=True)) for part, scores in columns.items()}
+
+
 @dataclass
 class Results:
-    protocol: dict[str, Any]
-    models: dict[str, dict[str, Any]]
-    datasets: dict[str, dict[str, Any]]
-    studies: dict[tuple[str, str], dict[str, Any]]  # by model and name
-    cells: list[Progress]
-    listed: list[str] = field(default_factory=list)  # the profile's datasets, which have a column even if not run
+    """Every number of a report comes from `runs` and `trials`. The rest describes their names."""
+
+    protocol: ProtocolDescription
+    runs: pd.DataFrame
+    trials: pd.DataFrame
+    models: dict[str, ModelDescription]
+    datasets: dict[str, DatasetDescription]
+    studies: dict[tuple[str, str], StudyDescription]  # by model and name
+    listed: Sequence[str] = ()  # the profile's datasets, which have a dense and a sparse column even if not run
 
     def __post_init__(self) -> None:
-        self._cells = {(p.cell.model, p.cell.study, p.cell.dataset, p.cell.split): p for p in self.cells}
+        trials, none = dict(iter(self.trials.groupby(CELL, sort=False))), self.trials.iloc[:0]
+        self.cells = [CellResult(runs, trials.get(key, none)) for key, runs in self.runs.groupby(CELL, sort=False)]
+        self._cells = {(cell.model, cell.study, cell.dataset, cell.split): cell for cell in self.cells}
+        self._rows = {(cell.model, cell.study, cell.split) for cell in self.cells}
+        self.metrics = {cell.dataset: cell.metric for cell in self.cells}
+        self.splits = sorted({cell.split for cell in self.cells}, key=lambda split: SplitKind.of(split).order)
 
-    @property
-    def metric(self) -> str:
-        return METRICS[self.protocol["metric"]]
-
-    @property
-    def splits(self) -> list[str]:
-        return [split for split in SPLITS if any(progress.cell.split == split for progress in self.cells)]
+    def metric(self, split: str | None = None) -> str:
+        """Its name, or "score" where the columns have several."""
+        found = {cell.metric for cell in self.cells if split in (None, cell.split)}
+        return METRICS[found.pop()] if len(found) == 1 else "score"
 
     def columns(self, split: str) -> list[str]:
-        names = {progress.cell.dataset for progress in self.cells if progress.cell.split == split}
-        return sorted(names | set(self.listed * (split != "given")), key=lambda name: table_order(name, "datasets"))
+        names = {cell.dataset for cell in self.cells if cell.split == split}
+        names |= set(self.listed if split in ("dense", "sparse") else ())
+        return sorted(names, key=lambda name: table_order(name, "datasets"))
 
     def rows(self, split: str) -> list[Row]:
-        return [Row(name, info["display"]) for name, info in self.models.items() if self._has(name, "", split)]
+        return [Row(name, model.display) for name, model in self.models.items() if (name, "", split) in self._rows]
 
     def published_rows(self, split: str) -> list[Row]:
         return [
-            Row(model, f"{self.models[model]['display']}, authors' settings", study)
-            for (model, study), info in self.studies.items()
-            if info["as_published"] and self._has(model, study, split)
+            Row(model, f"{self.models[model].display}, authors' settings", name)
+            for (model, name), study in self.studies.items()
+            if study.as_published and (model, name, split) in self._rows
         ]
 
-    def cell(self, row: Row, dataset: str, split: str) -> Progress | None:
+    def cell(self, row: Row, dataset: str, split: str) -> CellResult | None:
         return self._cells.get((row.model, row.study, dataset, split))
 
-    def complete(self, rows: Iterable[Row], dataset: str, split: str) -> dict[Row, Progress]:
+    def complete(self, rows: Iterable[Row], dataset: str, split: str) -> dict[Row, CellResult]:
         cells = {row: self.cell(row, dataset, split) for row in rows}
-        return {row: progress for row, progress in cells.items() if progress and progress.status == "complete"}
+        return {row: cell for row, cell in cells.items() if cell and cell.status == "complete"}
 
-    def main_cells(self) -> list[Progress]:
+    def main_cells(self) -> list[CellResult]:
         return [
-            progress
+            cell
             for split in self.splits
             for row in self.rows(split)
             for dataset in self.columns(split)
-            if (progress := self.cell(row, dataset, split))
+            if (cell := self.cell(row, dataset, split))
         ]
 
     def title(self, dataset: str) -> str:
-        return self.datasets[dataset]["display"]
+        return self.datasets[dataset].display
 
-    def _has(self, model: str, study: str, split: str) -> bool:
-        return any(key[:2] == (model, study) and key[3] == split for key in self._cells)
+    def heading(self, dataset: str, split: str | None = None) -> str:
+        """The title, with the column's metric where a table mixes several."""
+        mixed = self.metric(split) == "score" and dataset in self.metrics
+        return self.title(dataset) + (f" ({METRICS[self.metrics[dataset]]})" if mixed else "")
 
-
-def load_results(store: Store, options: Options, narrow: bool = False) -> Results:
-    """Every cell recorded under the options' protocol; with `narrow`, only those that the options select."""
-    manifest = Manifest.read(store.folders)
-    label = _protocol_label(manifest, options, store.home)
-    cells, listed = manifest.cells(label), manifest.entries.get(("columns", label), {})
-    if narrow:
-        cells = _narrowed(cells, options)
-        listed = {} if options.datasets else listed
-    models, datasets = manifest.named("model"), {**listed, **manifest.named("dataset")}
-    used = sorted({cell.model for cell in cells}, key=lambda name: table_order(name, "models"))
-    shown = sorted({cell.dataset for cell in cells} | set(listed), key=lambda name: table_order(name, "datasets"))
-    studies = sorted(
-        {(cell.model, cell.study) for cell in cells if cell.study}, key=lambda key: (used.index(key[0]), key)
-    )
-    return Results(
-        manifest.entries["protocol", label],
-        {name: models[name] for name in used},
-        {name: datasets[name] for name in shown},
-        {key: manifest.entries["study", *key] for key in studies},
-        [cell.progress(store.records) for cell in cells],
-        list(listed),
-    )
+    def same_paper(self, first: str, second: str) -> bool:
+        """Whether two built-in models are forms of one method. Controls share a citation, but no method."""
+        one, other = self.models[first], self.models[second]
+        return one.builtin and other.builtin and one.citation == other.citation and one.family != "control"
 
 
-def runs_frame(cells: Iterable[Progress]) -> pd.DataFrame:
-    """A row for each run. Scores are in percent."""
-    rows = []
-    for progress in cells:
-        for run in progress.runs:
-            row = {**run, "model": progress.cell.model, "dataset": progress.cell.dataset, "run": run["number"]}
-            row |= {"config": json.dumps(run["config"], sort_keys=True), "machine": run["provenance"].get("machine")}
-            for prefix, part in (("val", "validation"), ("test", "test")):
-                row |= {f"{prefix}_{metric}": round(100 * run[part][metric], 6) for metric in METRICS if part in run}
-            rows.append(row)
-    counts = dict.fromkeys(("epochs", "best_epoch", "memory_mb", "parameters"), "Int64")
-    return pd.DataFrame(rows, columns=RUN_COLUMNS).astype(counts)
-
-
-def _protocol_label(manifest: Manifest, options: Options, home: Path) -> str:
-    """The protocol that the options name; failing that, the latest one that has all the values that they set."""
-    recorded = manifest.named("protocol")
-    if options.label in recorded:
-        return options.label
-    asked = {name: value for name, value in options.protocol().items() if value != Options().protocol()[name]}
-    agreeing = [label for label, protocol in recorded.items() if all(protocol[name] == asked[name] for name in asked)]
-    if not agreeing:
-        others = f" It holds: {', '.join(recorded)}." if recorded else ""
-        raise GtbenchError(f"{home} has no results for the protocol {options.label}; run it first.{others}")
-    return latest if (latest := manifest.entries["latest",]) in agreeing else agreeing[-1]
-
-
-def _narrowed(cells: list[Cell], options: Options) -> list[Cell]:
-    core = [name for name in builtin_names()["core"] if any(cell.model == name for cell in cells)]
-    wanted = {
-        "model": options.models
-        and [name for typed in options.models for name in (core if typed == "core" else [typed])],
-        "dataset": options.datasets and list(map(_dataset_name, options.datasets)),
-        "split": options.splits,
-        "study": options.studies,
+def load_results(store: Store, protocol: ProtocolDescription, selection: Selection | None = None) -> Results:
+    """Every current cell of a protocol, or those that `selection` names."""
+    index = store.index
+    cells = index.listed(protocol.identity)
+    columns = index.columns[protocol.identity].datasets if protocol.identity in index.columns else ()
+    if selection is not None:
+        cells, columns = narrowed(cells, selection), () if selection.datasets else columns
+    models = {one.model.name: one.model for one in cells}
+    datasets = {dataset.name: dataset for dataset in (*columns, *(one.dataset for one in cells))}
+    models = {name: models[name] for name in sorted(models, key=lambda name: table_order(name, "models"))}
+    datasets = {name: datasets[name] for name in sorted(datasets, key=lambda name: table_order(name, "datasets"))}
+    studies = {
+        (one.model.name, name): index.studies.get((one.cell.model, name), StudyDescription(one.cell.model, name, name))
+        for one in sorted(cells, key=lambda one: (table_order(one.model.name, "models"), one.cell.study))
+        if (name := one.cell.study)
     }
-    kept = cells
-    for kind, typed in wanted.items():
-        if typed is not None:
-            known = sorted({getattr(cell, kind) for cell in cells} - {""})
-            names = {"", *(resolve(name, known, f"recorded {kind}") for name in typed)}
-            kept = [cell for cell in kept if getattr(cell, kind) in names]
-    if not kept:
-        raise GtbenchError("no recorded cell matches that selection")
-    return kept
-
-
-def _dataset_name(typed: str) -> str:
-    """A path names its dataset even if the files are gone."""
-    path = Path(typed).resolve()
-    return path.stem if path.suffix.lower() in (".npz", ".toml") else path.name
+    cells.sort(
+        key=lambda one: (
+            SplitKind.of(one.cell.split).order,
+            table_order(one.model.name, "models"),
+            table_order(one.dataset.name, "datasets"),
+        )
+    )
+    return Results(protocol, *frames(cells, store), models, datasets, studies, [dataset.name for dataset in columns])

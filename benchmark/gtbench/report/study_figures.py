@@ -20,7 +20,7 @@ def interval_columns(estimate: Estimate | None) -> dict[str, Any]:
 
 
 def study_figure(results: Results, study: StudyResult) -> Picture | None:
-    if not any(progress.runs for cells in study.cells.values() for progress in cells.values()):
+    if not any(len(cell.runs) for cells in study.cells.values() for cell in cells.values()):
         return None
     variants = study.variants
     pooling = any(len(study.effects(variant)) > 1 for variant in variants if not study.is_baseline(variant))
@@ -48,9 +48,11 @@ def study_figure(results: Results, study: StudyResult) -> Picture | None:
     for axes in panels[count:]:
         axes.remove()
     figure.suptitle(f"{study.title}, {study.split}", wrap=True)
-    figure.supxlabel(f"Change in test {results.metric} from ★ (points)")
-    unchanged = all(study.baseline(dataset).cell.reference for dataset in study.cells)
-    star = "the unchanged setting (the authors', where the model ships it)" if unchanged else "the baseline variant"
+    figure.supxlabel(f"Change in test {results.metric(study.split)} from ★ (points)")
+    unchanged = all(study.baseline(dataset).reference for dataset in study.cells)
+    tuned = all(study.baseline(dataset).tuned_base for dataset in study.cells)
+    base = "the tuned configuration" if tuned else "the unchanged setting (the authors', where the model ships it)"
+    star = base if unchanged else "the baseline variant" + " of the tuned configuration" * tuned
     caption = (
         f"{study.title}, {study.split} split. The star is {star}; its score is in the panel's title. {INTERVAL_KEY}"
     )
@@ -64,23 +66,23 @@ def _draw_dataset(axes: Axes, results: Results, study: StudyResult, dataset: str
     score = f" {mean_score(baseline):.1f}" if baseline.status == "complete" else ""
     axes.set_title(shortened(results.title(dataset), 18) + score)
     for position, variant in enumerate(study.variants):
-        progress, effect = study.cells[dataset].get(variant), study.effect(dataset, variant)
-        status = progress.status if progress else "not run"
+        cell, effect = study.cells[dataset].get(variant), study.effect(dataset, variant)
+        status = cell.status if cell else "not run"
         if effect is None:
             text = "no baseline" if status == "complete" else status
             axes.text(0.02, position, text, color=GREY, fontsize=6, va="center", transform=axes.get_yaxis_transform())
-        elif progress is baseline:
+        elif cell is baseline:
             _mark_baseline(axes, position)
         else:
             draw_estimate(axes, position, effect)
-        scores = list(progress.scores().values()) if progress else []
+        scores = list(cell.scores().values()) if cell else []
         records.append(
             {
                 "dataset": dataset,
                 "variant": variant,
-                "baseline": progress is baseline,
+                "baseline": cell is baseline,
                 "status": status,
-                "mean": mean_score(progress) if progress and scores else math.nan,
+                "mean": mean_score(cell) if cell and scores else math.nan,
                 "std": statistics.deviation(scores),
                 **interval_columns(effect),
                 "scores": " ".join(f"{value:.4f}" for value in scores),

@@ -1,28 +1,32 @@
 """Writes every table, figure and document of a report."""
 
 import base64
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from gtbench._files import replacing, write_text
-from gtbench.records.cell import Progress
+from gtbench.records.frames import RUN_COLUMNS, TRIAL_COLUMNS, recorded
 from gtbench.report import formats
 from gtbench.report.comparisons import study_results
 from gtbench.report.detail_tables import cost_table, datasets_table, hyperparameters_table
 from gtbench.report.drawing import styled
 from gtbench.report.figures import cost_figure, margin_figure, ranks_figure, versus_figure
 from gtbench.report.findings import HOW_TO_READ, findings
-from gtbench.report.paper import versus_paper
-from gtbench.report.results import Results, runs_frame
-from gtbench.report.score_tables import main_table, published_table, versus_table
+from gtbench.report.published import versus_paper
+from gtbench.report.published_tables import published_table, versus_tables
+from gtbench.report.results import CellResult, Results
+from gtbench.report.score_tables import main_table
 from gtbench.report.study_figures import study_figure
 
 _DOCUMENTS = ("index.html", "README.md", "report.tex")
 
 
-def write_report(results: Results, folder: Path) -> None:
+def write_report(results: Results, folder: Path, earlier: Sequence[str] = ()) -> None:
+    """`earlier` names the folders under `earlier/` that hold other protocols' reports."""
     splits, studies = results.splits, study_results(results)
     comparisons = [versus for split in splits if (versus := versus_paper(results, split))]
     with styled():
@@ -33,7 +37,7 @@ def write_report(results: Results, folder: Path) -> None:
                 [ranks_figure(results, split) for split in splits],
             ),
             "Against the paper": (
-                [versus_table(results, comparisons)],
+                versus_tables(results, comparisons),
                 [versus_figure(results, versus) for versus in comparisons],
             ),
             "Studies": ([], [study_figure(results, study) for study in studies]),
@@ -43,10 +47,11 @@ def write_report(results: Results, folder: Path) -> None:
     sections = []
     for heading, (tables, drawn) in contents.items():
         pictures = [picture for picture in drawn if picture]
-        for table in tables:
-            write_text(folder / "tables" / f"{table.name}.tex", formats.to_latex(table))
-            write_text(folder / "tables" / f"{table.name}.md", formats.to_markdown(table))
-            write_text(folder / "tables" / f"{table.name}.csv", formats.to_csv(table.frame))
+        for name in dict.fromkeys(table.name for table in tables):
+            parts = [table for table in tables if table.name == name]
+            write_text(folder / "tables" / f"{name}.tex", "\n".join(map(formats.to_latex, parts)))
+            write_text(folder / "tables" / f"{name}.md", "\n".join(map(formats.to_markdown, parts)))
+            write_text(folder / "tables" / f"{name}.csv", formats.to_csv(pd.concat(part.frame for part in parts)))
         for picture in pictures:
             write_text(folder / "figures" / f"{picture.name}.csv", formats.to_csv(picture.frame))
             for suffix, content in (("pdf", picture.pdf), ("png", picture.png)):
@@ -54,9 +59,11 @@ def write_report(results: Results, folder: Path) -> None:
                     partial.write_bytes(content)
         if (filled := [table for table in tables if any(table.groups)]) or pictures:
             sections.append({"heading": heading, "tables": filled, "pictures": pictures})
-    write_text(folder / "runs.csv", formats.to_csv(runs_frame(results.main_cells())))
+    write_text(folder / "runs.csv", formats.to_csv(recorded(results.runs, RUN_COLUMNS)))
+    write_text(folder / "trials.csv", formats.to_csv(recorded(results.trials, TRIAL_COLUMNS)))
     context = {
         "protocol": results.protocol,
+        "earlier": earlier,
         "sections": sections,
         "how_to_read": HOW_TO_READ,
         "findings": findings(results, comparisons, studies),
@@ -85,18 +92,16 @@ def _templates() -> Environment:
     return environment
 
 
-def _details(progress: Progress) -> dict[str, Any]:
+def _details(cell: CellResult) -> dict[str, Any]:
     """What the page shows of a cell when it is clicked."""
-    validation, test = progress.scores("validation"), progress.scores()
-    runs = [
-        [run["number"], f"{validation[run['number']]:.2f}", f"{test[run['number']]:.2f}", run["epochs"], run["seconds"]]
-        for run in progress.runs
-        if run["status"] == "complete"
-    ]
-    failed = [record for record in progress.trials + progress.runs if record["status"] == "failed"]
+    runs = cell.finished[["run", f"val_{cell.metric}", f"test_{cell.metric}", "epochs", "seconds"]].to_numpy()
     return {
-        "title": progress.cell.label,
-        "config": list((progress.config or {}).items()),
-        "runs": runs,
-        "errors": [f"{record['kind'].title()} {record['number']} failed: {record['error']}" for record in failed],
+        "title": cell.label,
+        "config": list((cell.config or {}).items()),
+        "runs": [[int(run), f"{val:.2f}", f"{test:.2f}", int(epochs), time] for run, val, test, epochs, time in runs],
+        "errors": [
+            f"{kind.title()} {number} failed: {error}"
+            for kind, fits in (("trial", cell.trials), ("run", cell.runs))
+            for number, error in fits.loc[fits["status"] == "failed", [kind, "error"]].to_numpy()
+        ],
     }

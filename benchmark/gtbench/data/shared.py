@@ -1,0 +1,48 @@
+"""A graph that workers share: written once as plain arrays, which each of them maps into memory."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from gtbench.data.graph import GraphData
+
+_MATRICES = ("features", "adjacency")
+_PIECES = ("data", "indices", "indptr")
+_ARRAYS = ("labels", "class_names", "ids", "given")
+
+
+@dataclass(frozen=True)
+class GraphReference:
+    content_hash: str
+    source: Path | GraphData | None = None  # a folder of arrays; the graph itself once a cluster has delivered it
+
+    @classmethod
+    def write(cls, graph: GraphData, parent: Path) -> "GraphReference":
+        folder = parent / graph.content_hash
+        folder.mkdir()
+        arrays = {f"{name}_{piece}": getattr(getattr(graph, name), piece) for name in _MATRICES for piece in _PIECES}
+        arrays |= {f"{name}_shape": np.array(getattr(graph, name).shape) for name in _MATRICES}
+        for name, array in (arrays | {name: getattr(graph, name) for name in _ARRAYS}).items():
+            np.save(folder / f"{name}.npy", array, allow_pickle=False)
+        return cls(graph.content_hash, folder)
+
+    def open(self) -> GraphData:
+        assert self.source is not None
+        return _mapped(self.source, self.content_hash) if isinstance(self.source, Path) else self.source
+
+
+@lru_cache(maxsize=2)  # cells come a column at a time
+def _mapped(folder: Path, content_hash: str) -> GraphData:
+    def load(name: str) -> np.ndarray:
+        return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
+
+    features, adjacency = (
+        sparse.csr_array(tuple(load(f"{name}_{piece}") for piece in _PIECES), tuple(load(f"{name}_shape").tolist()))
+        for name in _MATRICES
+    )
+    graph = GraphData(features, adjacency, *map(load, _ARRAYS))
+    vars(graph)["content_hash"] = content_hash  # spares each worker a pass over all arrays
+    return graph

@@ -1,0 +1,138 @@
+"""Completes a plan: says what is missing, loads the graphs, and trains with a progress bar."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from statistics import fmean
+
+from rich.console import Console
+from rich.progress import BarColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import Progress as ProgressBar
+
+from gtbench._messages import notice, plural
+from gtbench.data.download import UnavailableError
+from gtbench.data.splits import evaluation_split, small_classes
+from gtbench.experiment.dispatch import Dispatcher
+from gtbench.experiment.estimate import Estimator, duration
+from gtbench.experiment.executors import open_executor, worker_devices
+from gtbench.experiment.plan import Plan
+from gtbench.records.cell import Cell, Progress, Records
+from gtbench.records.record import Failure, Record
+from gtbench.request import keep_scratch_out_of_git
+
+Missing = list[tuple[Cell, int]]  # each unfinished cell, with the number of fits that it adds
+
+
+def missing_fits(cells: list[Cell], records: Records) -> Missing:
+    """Variants that are equal share their runs, and count once."""
+    seen: set[str] = set()
+    missing = []
+    for cell in cells:
+        progress = cell.progress(records)
+        if (count := progress.missing) and progress.config is not None:
+            keys = {cell.run_key(progress.config, number) for number in range(cell.runs)}
+            count = len([key for key in keys - seen if key not in records])
+            seen |= keys
+        if count:
+            missing.append((cell, count))
+    return missing
+
+
+def announce(plan: Plan, in_detail: bool = False) -> Missing:
+    """Print the plan and the time that it will take."""
+    missing = _with_packages(plan, missing_fits(plan.cells, plan.store.standing(plan.request.retry_failed)))
+    workers = len(worker_devices(plan.request.resources))
+    counts = (len(plan.roster.models), "model"), (len(plan.roster.datasets), "dataset"), (len(plan.cells), "cell")
+    print(f"Plan ({plan.protocol.label}): {', '.join(plural(*count) for count in counts)}.")
+    if not missing:
+        print("Nothing to train.", flush=True)
+        return missing
+    estimator, fits, seconds = Estimator(plan), Counter[str](), dict[str, float]()
+    for cell, count in missing:
+        label = cell.label.partition(":")[0] if cell.study else cell.label
+        fits[label] += count
+        seconds[label] = seconds.get(label, 0) + count * estimator.seconds_a_fit(cell)
+    for label in fits if in_detail else ():
+        print(f"  {label}: {plural(fits[label], 'fit')}, about {duration(seconds[label])}")
+    total = sum(seconds.values())
+    local = f"{duration(total / workers)} on {plural(workers, 'worker')}"
+    time = f"{duration(total)} of worker time" if plan.request.resources.scheduler else local
+    print(f"To train: {plural(fits.total(), 'fit')}, about {time}.", flush=True)
+    return missing
+
+
+def complete(plan: Plan) -> list[Progress]:
+    """Train what is missing, and return the plan's cells that hold a failure."""
+    missing = _with_data(plan, announce(plan))
+    keep_scratch_out_of_git(plan.store.home)
+    plan.store.describe(plan.descriptions())
+    if missing:
+        with closing(open_executor(plan.request.resources)) as executor:
+            _show_progress(plan, missing, _train(plan, [cell for cell, _ in missing], Dispatcher(plan, executor)))
+    return [progress for cell in plan.cells if (progress := cell.progress(plan.store.records)).failures]
+
+
+def _train(plan: Plan, cells: list[Cell], dispatcher: Dispatcher) -> Iterator[tuple[Progress, Record]]:
+    yield from dispatcher.fill([cell for cell in cells if not cell.awaits_base])
+    if waiting := {cell.label for cell in cells if cell.awaits_base}:
+        plan.lay_out(dispatcher.records)
+        plan.store.describe(plan.descriptions())
+        yield from dispatcher.fill([cell for cell in plan.cells if cell.label in waiting and not cell.awaits_base])
+
+
+def _with_packages(plan: Plan, missing: Missing) -> Missing:
+    names = dict.fromkeys(cell.model for cell, _ in missing)
+    plan.unavailable = {name: advice for name in names if (advice := plan.roster.registry.entries[name].lacking)}
+    for advice in plan.unavailable.values():
+        notice(f"{advice}. It is left out")
+    return [(cell, count) for cell, count in missing if cell.model not in plan.unavailable]
+
+
+def _with_data(plan: Plan, missing: Missing) -> Missing:
+    """Load and split every graph now, so that bad input is told before hours of work."""
+    unavailable: dict[tuple[str, str], str] = {}
+    for name, split in dict.fromkeys((cell.dataset, cell.split) for cell, _ in missing):
+        try:
+            graph = plan.roster.datasets[name].graph_for(split)
+        except UnavailableError as error:
+            if plan.request.selection.datasets:
+                raise
+            if str(error) not in unavailable.values():
+                notice(f"{error}. It is left out")
+            unavailable[name, split] = str(error)
+            continue
+        evaluation_split(graph, split, 0)
+        if small := small_classes(graph, split):
+            notice(
+                f"{name}: too small for the {split} split: {plural(len(small), 'class')} ({', '.join(small[:5])}"
+                f"{', …' * (len(small) > 5)}). Each gives at least one node to training, and keeps two if it can"
+            )
+    return [(cell, count) for cell, count in missing if (cell.dataset, cell.split) not in unavailable]
+
+
+def _show_progress(plan: Plan, missing: Missing, finished: Iterator[tuple[Progress, Record]]) -> None:
+    estimator, console = Estimator(plan), Console(stderr=True)
+    total = sum(count for _, count in missing)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("remaining"),
+        TimeRemainingColumn(),
+    )
+    with ProgressBar(*columns, console=console, speed_estimate_period=86400, disable=not console.is_terminal) as bar:
+        seconds = sum(count * estimator.seconds_a_fit(cell) for cell, count in missing)
+        job = bar.add_task(f"0/{total} fits", total=seconds)
+        bar.advance(job, 1e-9)  # the speed is measured between samples, so the start needs one
+        for done, (progress, record) in enumerate(finished, start=1):
+            cell = progress.cell
+            bar.update(job, advance=estimator.seconds_a_fit(cell), description=f"{done}/{total} fits")
+            if isinstance(record, Failure):
+                notice(f"{cell.label}: {record.of} {record.number} failed: {record.error}")
+            if not progress.missing and not progress.failures:
+                left = bar.tasks[0].time_remaining
+                remaining = f", {duration(left)} left" if left and not console.is_terminal else ""
+                mean = fmean(progress.scores())
+                print(f"[{done}/{total}{remaining}] {cell.label}: {mean:.2f}", file=sys.stderr, flush=True)
+        bar.update(job, completed=seconds)

@@ -1,0 +1,1 @@
+"""Private: the rules that decide every number, and the profiles that name sets of them."""

@@ -1,0 +1,30 @@
+"""Writes a store's report, and one for each earlier protocol that the store holds."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gtbench._messages import notice
+from gtbench.records.lookup import is_earlier
+from gtbench.records.store import Store
+from gtbench.report.formats import file_name
+from gtbench.report.results import Results, load_results
+from gtbench.report.write import write_report
+from gtbench.request import keep_scratch_out_of_git
+
+
+def publish(results: Results, store: Store, folder: Path, with_earlier: bool = True) -> None:
+    keep_scratch_out_of_git(folder)
+    names = []
+    for protocol in store.index.protocols.values() if with_earlier else ():
+        if protocol.identity != results.protocol.identity and is_earlier(protocol):
+            marked = replace(protocol, profile=f"{protocol.profile} (an earlier protocol)")
+            earlier = load_results(store, marked)
+            if any(cell.status != "not run" for cell in earlier.cells):
+                names.append(name := f"{file_name(protocol.label)}-{protocol.identity[:8]}")
+                write_report(earlier, folder / "earlier" / name)
+                notice(
+                    f"some results come from an earlier protocol of the profile {protocol.profile}, and cannot share "
+                    f"a table with today's. Their report is in {folder / 'earlier' / name}"
+                )
+    write_report(results, folder, names)

@@ -1,0 +1,124 @@
+"""What the user asked for, checked: under which protocol, which cells, where fits run and where files go."""
+
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from gtbench._files import shipped, write_text
+from gtbench._messages import GtbenchError
+from gtbench._names import normalise, resolve
+from gtbench.protocol.profile import DEFAULT, Profile, load_profile
+from gtbench.protocol.protocol import METRICS, Overrides, Protocol
+from gtbench.protocol.splits import SplitKind
+from gtbench.records.store import Store
+
+SCRATCH = Path("gtbench-output")
+_LISTS = ("models", "datasets", "splits", "studies", "plugins", "device")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which cells. None is the profile's choice."""
+
+    models: Sequence[Any] | None = None
+    datasets: Sequence[Any] | None = None
+    splits: Sequence[str] | None = None
+    studies: Sequence[str] | None = None
+    plugins: Sequence[str | Path] = ()
+
+    @property
+    def narrows(self) -> bool:
+        return any(value is not None for value in (self.models, self.datasets, self.splits, self.studies))
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where fits run. Nothing here changes a number."""
+
+    jobs: int | None = None
+    device: Sequence[str] = ("auto",)
+    scheduler: str | None = None
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Where files go. Only the default protocol writes ./results and ./reports unasked."""
+
+    results: str | Path | None = None
+    reports: str | Path | None = None
+
+    def open_store(self, label: str) -> Store:
+        if self.results is not None:
+            return Store([Path(self.results)])
+        return Store([shipped("results"), Path("results"), *[SCRATCH / "results"] * (label != DEFAULT)])
+
+    def reports_folder(self, label: str, partial: bool = False) -> Path:
+        if self.reports is not None:
+            return Path(self.reports)
+        if self.results is None and label == DEFAULT and not partial:
+            return Path("reports")
+        store = "" if self.results is None else f"{Path(self.results).resolve().name}-"
+        return SCRATCH / "reports" / f"{store}{label}{'-selection' * partial}"
+
+
+_PARTS = (Overrides.__struct_fields__, *([one.name for one in fields(part)] for part in (Selection, Resources, Paths)))
+FLAGS = ("profile", "retry_failed", *(name for names in _PARTS for name in names))
+
+
+@dataclass(frozen=True)
+class Request:
+    profile: Profile
+    overrides: Overrides  # as typed: only the models can give the values of `set` their types
+    selection: Selection
+    resources: Resources
+    paths: Paths
+    retry_failed: bool = False
+
+    @classmethod
+    def of(cls, **flags: Any) -> "Request":
+        """From the command's flags as keywords. None leaves a flag at its default."""
+        flags = {resolve(name, FLAGS, "option"): value for name, value in flags.items() if value is not None}
+        for name in _LISTS:
+            if name in flags and not isinstance(flags[name], list | tuple):
+                flags[name] = [flags[name]]
+        for name, least in (("trials", 0), ("runs", 1), ("jobs", 1)):
+            if not isinstance(count := flags.get(name, least), int) or count < least:
+                raise GtbenchError(f"{name} must be a whole number of at least {least}, not {count!r}")
+        for name in ("results", "reports"):
+            if name in flags and Path(flags[name]).is_file():
+                raise GtbenchError(f"{flags[name]} is a file, and {name} need a folder")
+        if not isinstance(flags.get("set", {}), Mapping):
+            raise GtbenchError(f"set must be a dict of fields and values, not {flags['set']!r}")
+        flags |= {"set": dict(flags.get("set", {})), "fixed_split": bool(flags.get("fixed_split"))}
+        if "metric" in flags:
+            flags["metric"] = resolve(flags["metric"], METRICS, "metric")
+        if "splits" in flags:
+            flags["splits"] = list(dict.fromkeys(SplitKind.of(str(split)).name for split in flags["splits"]))
+        if list(map(normalise, flags.get("studies", ()))) == ["none"]:
+            flags["studies"] = []
+        overrides, selection, resources, paths = (
+            {name: flags[name] for name in names if name in flags} for names in _PARTS
+        )
+        return cls(
+            load_profile(flags.get("profile", DEFAULT)),
+            Overrides(**overrides),
+            Selection(**selection),
+            Resources(**resources),
+            Paths(**paths),
+            bool(flags.get("retry_failed")),
+        )
+
+    @classmethod
+    def from_arguments(cls, arguments: Namespace, **others: Any) -> "Request":
+        return cls.of(**{name: getattr(arguments, name, None) for name in FLAGS} | others)
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.profile.protocol(self.overrides)
+
+
+def keep_scratch_out_of_git(folder: Path) -> None:
+    if folder.resolve().is_relative_to(SCRATCH.resolve()) and not (SCRATCH / ".gitignore").exists():
+        write_text(SCRATCH / ".gitignore", "*\n")

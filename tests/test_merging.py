@@ -1,0 +1,144 @@
+"""Two people's stores, and stores of format 1."""
+
+import json
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import pandas as pd
+import pytest
+
+from gtbench import request
+from gtbench.experiment import fit
+from gtbench.records.format1 import CPU_IDENTITY
+from gtbench.request import Request
+from helpers import ROOT, record_files, results_of, stored_records, train_cells, write_plugin
+
+STORES = ROOT / "tests" / "stores"
+
+
+def table(folder):
+    return {cell.label: (cell.status, cell.scores()) for cell in results_of(results=folder).cells}
+
+
+def git(*arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", *identity, *arguments], check=True, capture_output=True)
+
+
+def test_git_merges_two_peoples_work_on_one_store(workers):
+    write_plugin("hers.py", "hers"), write_plugin("his.py", "his")
+    git("init", "-b", "first")
+    train_cells(models=["sgc"])
+    git("add", "store/records"), git("commit", "-m", "shared"), git("branch", "second")
+    expected = {}
+    for branch, name in (("first", "hers"), ("second", "his")):
+        git("checkout", branch)
+        train_cells(models=[name, "sgc", "mlp"], plugins=[f"{name}.py"], splits=["dense", "sparse"])
+        expected |= table("store")
+        git("add", "store/records"), git("commit", "-m", name)
+    git("merge", "first", "-m", "both")
+    assert table("store") == expected and len(expected) == 8
+
+
+@pytest.mark.parametrize("way", ["merge", "copy"])
+def test_merging_or_copying_the_records_keeps_every_row(way, workers, command):
+    train_cells(models=["sgc"], results="ours")
+    train_cells(models=["theirs", "sgc"], plugins=[write_plugin("theirs.py", "theirs")], results="other")
+    expected = table("ours") | table("other")
+    if way == "copy":
+        shutil.copytree("other/records", "ours/records", dirs_exist_ok=True)
+    else:
+        assert "4 new records" in (output := command("merge other --results ours")[1]) and "quick: theirs" in output
+        files = sorted(Path("ours").rglob("*"))
+        assert (
+            "0 new records" in command("merge other ours --results ours")[1]
+            and sorted(Path("ours").rglob("*")) == files
+        )
+    assert table("ours") == expected and len(expected) == 2
+
+
+def test_records_without_their_plan_are_told_of(workers, command):
+    train_cells(models=["sgc"], results="ours")
+    train_cells(models=["mlp"], results="other")
+    shutil.copy(record_files("other")[0], record_files("ours")[0].parent)
+    assert "no plan describes" in command("report --results ours")[2]
+
+
+def test_a_cell_that_two_machines_tuned_differently_stays_whole(workers, command, monkeypatch):
+    def elsewhere(one, device):
+        result = execute(one, device)
+        objective = msgspec.structs.replace(result.record.objective, score=1 - one.number / 100)
+        return replace(result, record=msgspec.structs.replace(result.record, objective=objective))
+
+    (whole,) = train_cells(models=["appnp"], trials=12, results="whole")
+    execute = fit.execute
+    monkeypatch.setattr(
+        "helpers.execute", lambda one, device: elsewhere(one, device) if one.kind == "trial" else execute(one, device)
+    )
+    train_cells(models=["appnp"], trials=6, runs=1, results="part")
+    for number, path in enumerate(record_files("part") * 2):  # whichever file is read first
+        shutil.copy(path, record_files("whole")[0].with_name(f"appnp.{'0z'[number] * 9}.jsonl"))
+    workers.clear()
+    (merged,) = train_cells(models=["appnp"], trials=12, results="whole")
+    assert workers == [] and merged == whole
+
+
+def test_two_models_of_one_name_both_keep_their_row_but_an_edit_replaces(workers, command):
+    for folder, behaviours in (("ours", ["1", "2"]), ("other", ["3"])):
+        for behaviour in behaviours:
+            train_cells(
+                models=["mine"], plugins=[write_plugin("mine.py", behaviour=behaviour)], results=folder, trials=0
+            )
+    assert "several versions of mine" in command("merge other --results ours")[2]
+    assert sorted(model.display[:14] for model in results_of(results="ours").models.values()) == [
+        "mine",
+        "mine (version ",
+    ]
+
+
+def test_a_store_of_format_1_opens_whole_and_merges(workers, command):
+    shutil.copytree(STORES / "format-1", "old")
+    results = results_of(results="old")
+    statuses = [(cell.model, cell.status) for cell in results.cells]
+    assert statuses == [("sgc", "complete")] + [("mine", "complete")] * 4 + [("raises", "failed")] * 4
+    records = {record["key"]: record for record in stored_records("old")}
+    assert set(pd.concat([results.runs, results.trials])["key"].dropna()) == set(records)
+    for run in results.runs.query("status == 'complete'").itertuples():
+        assert run.test_accuracy == pytest.approx(100 * records[run.key]["test"]["accuracy"], abs=1e-6)
+    train_cells(models=["mlp"], results="new")
+    status = command("merge old --results new")[0]
+    assert status == 0 and "earlier protocol" in command("report --results new --profile quick --reports out")[2]
+    (earlier,) = Path("out/earlier").iterdir()
+    assert pd.read_csv(earlier / "runs.csv")["model"].tolist() == ["sgc", "sgc", "mine", "mine"]
+    assert pd.read_csv("out/runs.csv")["model"].tolist() == ["mlp", "mlp"]
+
+
+def test_a_damaged_record_of_format_1_is_named(capsys):
+    shutil.copytree(STORES / "format-1", "old")
+    lines = list(map(json.loads, (path := Path("old/records/tiny/dense/sgc.jsonl")).read_text().splitlines()))
+    lines[3]["test"]["accuracy"] = 9.1
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    assert results_of(results="old").cells[0].status == "partial" and "line 4 of" in capsys.readouterr().err
+
+
+def test_format_1_layered_on_the_shipped_records_opens_whole_and_needs_no_training(command, monkeypatch):
+    shutil.copytree(STORES / "format-1-layered", "results")
+    before = {path: path.read_bytes() for path in Path("results").rglob("*.json*")}
+    write_plugin("models/mine.py")
+    assert Request.of().protocol.identity == CPU_IDENTITY
+    assert (
+        "Nothing to train"
+        in command("--models mine gcn --datasets citeseer --splits sparse --studies drop --dry-run")[1]
+    )
+    results = results_of()
+    assert len(results.cells) == 470 + 4 and {cell.status for cell in results.cells} == {"complete"}
+    assert {record["key"] for record in stored_records("results")} <= set(
+        pd.concat([results.runs, results.trials])["key"]
+    )
+    # It must outlive the shipped records that it was made beside.
+    monkeypatch.setattr(request, "shipped", lambda folder: Path("gone"))
+    assert [cell.status for cell in results_of().cells] == ["complete"] * 4
+    assert {path: path.read_bytes() for path in Path("results").rglob("*.json*")} == before
