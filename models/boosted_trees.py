@@ -1,0 +1,148 @@
+"""LightGBM on a node's own features and its neighbourhood's. No label is aggregated.
+
+    up to 512 features    X_i ‖ mean ‖ max ‖ min of X_j over the neighbours ‖ degree;   0/1 columns get the mean alone
+    more                  Z_i ‖ mean of Z_j ‖ degree,   Z = XV for X's top r right singular vectors V
+
+Each further hop adds the mean of the mean before. A node without neighbours has missing values. An epoch adds a few
+rounds of trees, and a checkpoint is a number of rounds.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from scipy.sparse.linalg import svds
+from torch import Tensor
+
+from gtbench import BareConfig, Graph, Model, setting
+from gtbench.nn import adjacency
+
+NARROW = 512
+ROUNDS_AN_EPOCH = 4
+COLUMNS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class TreesConfig(BareConfig):
+    features: Literal["raw", "row"] = setting("raw", choices=("raw", "row"))
+    shrinkage: float = setting(0.1, between=(0.03, 0.3), log=True, minimum=1e-6)
+    leaves: int = setting(15, between=(4, 64), log=True, minimum=2)
+    leaf_rows: int = setting(2, between=(1, 32), log=True, minimum=1)
+    column_share: float = setting(0.5, between=(0.1, 1.0), minimum=1e-6, maximum=1)
+    row_share: float = setting(0.8, between=(0.5, 1.0), minimum=1e-6, maximum=1)
+    ridge: float = setting(0.0, choices=(0.0, 0.1, 0.3, 1.0, 3.0, 10.0), minimum=0)
+    hops: int = setting(1, choices=(0, 1, 2), minimum=0)
+    # For more than 512 features: r, and whether X's 512 most frequent columns are added as they are.
+    rank: int = setting(128, choices=(32, 64, 128), minimum=1)
+    frequent_columns: bool = setting(False, choices=(False, True))
+
+
+def reduced(graph: Graph, rank: int) -> Tensor:
+    """Z, with the strongest direction first."""
+    matrix = graph.features.matrix.astype(np.float64)
+    size = min(matrix.shape)
+
+    def compute() -> Tensor:
+        _, values, vectors = svds(matrix, min(rank, size - 1), v0=np.random.RandomState(0).standard_normal(size))
+        return torch.from_numpy(matrix @ vectors[values.argsort()[::-1]].T).float()
+
+    return graph.cached(["singular vectors", rank], compute)
+
+
+def extremes(graph: Graph, x: Tensor, kind: str) -> Tensor:
+    """Each column's max or min over the neighbours."""
+    edges = adjacency(graph, "none", loops=0).pattern
+    parts = [
+        torch.segment_reduce(part[edges.columns], kind, offsets=edges.pointers) for part in x.split(COLUMNS_AT_ONCE, 1)
+    ]
+    return torch.cat(parts, dim=1)
+
+
+def aggregates(graph: Graph, config: TreesConfig) -> Tensor:
+    """What the trees read: nodes × columns."""
+    narrow = graph.num_features <= NARROW
+    x = mean = graph.x if narrow else reduced(graph, config.rank)
+    own, around = [x], []
+    for _ in range(config.hops):
+        around.append(mean := adjacency(graph, "row", loops=0) @ mean)
+    if narrow and config.hops and (numeric := ((x != 0) & (x != 1)).any(dim=0)).any():
+        around += [extremes(graph, x[:, numeric], kind) for kind in ("max", "min")]
+    if not narrow and config.frequent_columns:
+        matrix = graph.features.matrix
+        frequent = np.argsort(-np.bincount(matrix.indices, minlength=graph.num_features), kind="stable")[:NARROW]
+        own.append(torch.from_numpy(matrix[:, frequent].toarray()).to(graph.device))
+    degrees = adjacency(graph, "none", loops=0).pattern.pointers.diff().float().unsqueeze(1)
+    return torch.cat([*own, *(part.where(degrees > 0, torch.nan) for part in around), *[degrees] * bool(around)], dim=1)
+
+
+def parameters_of(config: TreesConfig, classes: int, seed: int) -> dict[str, Any]:
+    return {
+        "objective": "multiclass",
+        "num_class": classes,
+        "learning_rate": config.shrinkage,
+        "num_leaves": config.leaves,
+        "min_data_in_leaf": config.leaf_rows,
+        "feature_fraction": config.column_share,
+        "bagging_fraction": config.row_share,
+        "bagging_freq": 1,  # without it, the fraction has no effect
+        "lambda_l2": config.ridge,
+        "max_bin": 63,
+        "min_data_in_bin": 1,
+        "feature_pre_filter": False,  # on a few dozen rows it may leave no column at all
+        "seed": seed,
+        "num_threads": 1,
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbosity": -1,
+    }
+
+
+class LightGBM(Model):
+    name = "lightgbm"
+    display = "LightGBM"
+    family = "control"
+    citation = (
+        "Bazhenov, Platonov and Prokhorenkova. GraphLand. NeurIPS 2025, arXiv 2409.14500. The trees are those of "
+        "Ke et al., LightGBM, NeurIPS 2017."
+    )
+    departures = (
+        "Above 512 features, the trees read a truncated SVD of them and its means, since aggregates are not sparse.",
+        "The degree is a further column, a second hop is searched, rows are really subsampled, and values fall into 63 "
+        "bins. The ranges suit small training sets. The trees always grow on the CPU.",
+    )
+    required_packages = ("lightgbm",)
+    starts = (TreesConfig(), TreesConfig(features="row"), TreesConfig(hops=0, frequent_columns=True))
+    revision = 1
+
+    rounds: Tensor
+
+    def __init__(self, graph: Graph, config: TreesConfig) -> None:
+        import lightgbm
+
+        super().__init__(graph, config)
+        self.table = aggregates(graph, config).cpu().numpy()
+        parameters = parameters_of(config, graph.num_classes, seed=int(torch.randint(2**31 - 1, ())))
+        rows, labels = self.table[graph.train_nodes.cpu().numpy()], graph.train_labels.cpu().numpy()
+        self.booster = lightgbm.Booster(parameters, lightgbm.Dataset(rows, labels, params=parameters))
+        self.register_buffer("rounds", torch.tensor(0))
+        self._scored: tuple[bytes, int, np.ndarray] | None = None
+
+    def step(self) -> None:
+        for _ in range(ROUNDS_AN_EPOCH):
+            self.booster.update()
+        self.rounds.fill_(self.booster.current_iteration())
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        index, rounds = nodes.cpu().numpy(), int(self.rounds)
+        # Validation comes back with the same nodes, which then need the new rounds alone.
+        if self._scored and self._scored[0] == index.tobytes() and self._scored[1] <= rounds:
+            _, done, scores = self._scored
+        else:
+            done, scores = 0, np.zeros((len(index), self.graph.num_classes))
+        if rounds > done:
+            scores = scores + self.booster.predict(
+                self.table[index], done, rounds - done, raw_score=True, num_threads=1
+            )
+        self._scored = index.tobytes(), rounds, scores
+        return torch.from_numpy(scores).float().to(nodes.device)

@@ -1,0 +1,149 @@
+"""Exphormer: attention over the graph's edges and a random expander's, beside a GCN.
+
+Z = ReLU(Drop(BN(Lin(X) W₀))), with rows scaled to unit length; then L times:
+    w_ij = exp(clip(Σ (Z_i W_Q ⊙ Z_j W_K ⊙ e_t W_E) / √(h/m), −5, 5))     over a head's channels; t is the edge's type
+    O_i = Σ_j w_ij Z_j W_V / (Σ_j w_ij + 1e-6)
+    U = BN(Z + Drop(GCN(Z))) + BN(Z + Drop(O))
+    Z ← BN(U + Drop(Lin(Drop(ReLU(Lin(U))))))
+logits = Lin(Z)
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.sparse.linalg import eigsh
+from torch import Tensor, nn
+
+from gtbench import Config, Graph, Model, Stage, decay, depth, learning_rate, rate, setting, width
+from gtbench.nn import Dropout, FeatureLinear, GCNLayer, Pattern, adjacency
+
+DRAWS = 100
+WARMUP = 5
+
+
+@dataclass(frozen=True)
+class ExphormerConfig(Config):
+    lr: float = learning_rate(1e-3, between=(5e-4, 1e-2), role="peak lr")
+    weight_decay: float = decay(1e-3, choices=(1e-5, 1e-3, 0.1))
+    hidden: int = width(64, choices=(32, 64, 80, 128))
+    # Attention here is sparse, and costs what a graph layer does.
+    layers: int = depth(4, between=(1, 4))
+    heads: int = setting(2, choices=(1, 2, 4), minimum=1, divides="hidden")
+    permutations: int = setting(3, between=(1, 5), minimum=1)  # half of the expander's degree
+    dropout: float = rate(0.4, between=(0.1, 0.7))
+    decay_epochs: int = setting(100, choices=(100, 150, 400), minimum=WARMUP + 1)
+
+
+def spectral_gap(neighbours: np.ndarray) -> float:
+    """The second-smallest eigenvalue of the Laplacian of a regular graph, given as each node's neighbours."""
+    count, degree = neighbours.shape
+    pointers = np.arange(count + 1) * degree
+    matrix = sparse.csr_array((np.ones(neighbours.size), neighbours.ravel(), pointers), (count, count))
+    if count < 3:
+        return math.inf
+    start = np.random.RandomState(0).standard_normal(count)
+    return degree - eigsh(matrix, 2, which="LA", v0=start, tol=1e-3, return_eigenvectors=False).min()
+
+
+def expander(count: int, permutations: int) -> Tensor:
+    """n × 2k neighbours: i is linked with π(i) both ways for k random π, drawn until the gap is near its limit."""
+    degree = 2 * permutations
+    wanted, best = degree - 2 * math.sqrt(degree - 1) - 0.1, (-math.inf, torch.empty(0))
+    for _ in range(DRAWS):
+        drawn = torch.stack([torch.randperm(count) for _ in range(permutations)], dim=1)
+        neighbours = torch.cat([drawn, drawn.argsort(dim=0)], dim=1)
+        # Any graph of degree 2 reaches a bound that is below zero.
+        if wanted < 0 or (gap := spectral_gap(neighbours.numpy())) >= wanted:
+            return neighbours
+        best = max(best, (gap, neighbours), key=lambda pair: pair[0])
+    return best[1]
+
+
+class SparseAttention(nn.Module):
+    def __init__(self, hidden: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.scale = heads, (hidden // heads) ** -0.5
+        self.query, self.key, self.value, self.edge = (nn.Linear(hidden, hidden, bias=False) for _ in range(4))
+
+    def forward(self, z: Tensor, edges: list[Pattern], types: Tensor) -> Tensor:
+        """`edges` and the rows of `types` hold each type's edges and its vector."""
+        layers = (self.query(z), self.key(z), self.value(z), self.edge(types) * self.scale)
+        heads = zip(*(matrix.chunk(self.heads, dim=1) for matrix in layers), strict=True)
+        return torch.cat([self.attend(edges, *head) for head in heads], dim=1)
+
+    def attend(self, edges: list[Pattern], query: Tensor, key: Tensor, value: Tensor, types: Tensor) -> Tensor:
+        weights = [one.sample(query * vector, key).clamp(-5, 5).exp() for one, vector in zip(edges, types, strict=True)]
+        pairs = list(zip(edges, weights, strict=True))
+        total = sum(one.row_sums(weight) for one, weight in pairs) + torch.full_like(query[:, 0], 1e-6)
+        return sum(one.multiply(weight, value) for one, weight in pairs) / total.unsqueeze(1)
+
+
+class Layer(nn.Module):
+    def __init__(self, graph: Graph, config: ExphormerConfig) -> None:
+        super().__init__()
+        hidden = config.hidden
+        self.local, self.attention = GCNLayer(graph, hidden, hidden), SparseAttention(hidden, config.heads)
+        self.local_norm, self.attention_norm, self.norm = (nn.BatchNorm1d(hidden) for _ in range(3))
+        self.dropout = Dropout(config.dropout)
+        self.feed_forward = nn.Sequential(
+            nn.Linear(hidden, 2 * hidden), nn.ReLU(), self.dropout, nn.Linear(2 * hidden, hidden), self.dropout
+        )
+
+    def forward(self, z: Tensor, edges: list[Pattern], types: Tensor) -> Tensor:
+        local = self.local_norm(z + self.dropout(self.local(z)))
+        u = local + self.attention_norm(z + self.dropout(self.attention(z, edges, types)))
+        return self.norm(u + self.feed_forward(u))
+
+
+class Exphormer(Model):
+    name = "exphormer"
+    display = "Exphormer"
+    family = "graph Transformer"
+    citation = (
+        "Shirzad, Velingker, Venkatachalam, Sutherland and Sinop. Exphormer: Sparse Transformers for Graphs. "
+        "ICML 2023, arXiv 2303.06147."
+    )
+    departures = (
+        "As in the authors' node classification, there is no virtual node, positional encoding or attention dropout.",
+        "Each edge of the graph counts once; the original's loader doubles them. The expander follows the run's seed.",
+        "The learning rate falls to zero over `decay_epochs`, which is searched; the authors use 100 or 150.",
+    )
+    starts = (ExphormerConfig(), ExphormerConfig(features="row", lr=3e-3), ExphormerConfig(layers=1, dropout=0.6))
+    stages = (Stage("main", epochs="decay_epochs"),)
+    revision = 1
+
+    def __init__(self, graph: Graph, config: ExphormerConfig) -> None:
+        super().__init__(graph, config)
+        hidden, neighbours = config.hidden, expander(graph.num_nodes, config.permutations).to(graph.device)
+        self.edges = [adjacency(graph, "none", loops=0).pattern, Pattern.of_lists(neighbours, graph.num_nodes)]
+        self.types = nn.Parameter(torch.randn(len(self.edges), hidden))
+        self.input = FeatureLinear(graph, hidden)
+        self.encoder = nn.Sequential(
+            nn.Linear(hidden, hidden, bias=False), nn.BatchNorm1d(hidden), Dropout(config.dropout), nn.ReLU()
+        )
+        self.layers = nn.ModuleList(Layer(graph, config) for _ in range(config.layers))
+        self.head = nn.Linear(hidden, graph.num_classes)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        z = nn.functional.normalize(self.encoder(self.input()))
+        for layer in self.layers:
+            z = layer(z, self.edges, self.types)
+        return self.head(z[nodes])
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        parameters = list(self.parameters())
+        adam = torch.optim.AdamW(parameters, self.config.lr, weight_decay=self.config.weight_decay, fused=True)
+
+        def clip(*_: object) -> None:
+            nn.utils.clip_grad_norm_(parameters, 1.0)
+
+        adam.register_step_pre_hook(clip)
+        return adam
+
+    def schedule(self, update: int) -> float:
+        if update <= WARMUP:
+            return update / WARMUP
+        return (1 + math.cos(math.pi * min(1, (update - 1 - WARMUP) / (self.config.decay_epochs - WARMUP)))) / 2

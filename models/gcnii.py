@@ -1,0 +1,62 @@
+"""GCNII: a deep GCN with an initial residual and an identity mapping.
+
+H⁰ = ReLU(Lin(Drop(X)))
+U = (1 − α) Â Drop(H^(l−1)) + α H⁰
+H^l = ReLU((1 − β_l) U + β_l U W_l),   β_l = ln(1 + λ/l),   l = 1..L
+logits = Lin(Drop(H^L))
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from gtbench import Config, Graph, Model, decay, depth, rate, setting, width
+from gtbench.nn import Dropout, FeatureLinear, adjacency
+
+
+@dataclass(frozen=True)
+class GCNIIConfig(Config):
+    layer_weight_decay: float = decay(1e-2)  # of the W_l
+    hidden: int = width(256, choices=(64, 128, 256))
+    layers: int = depth(32, between=(4, 64))
+    alpha: float = rate(0.1, between=(0.1, 0.9))
+    strength: float = setting(0.6, between=(0.4, 1.5), minimum=0)  # λ
+    dropout: float = rate(0.7, between=(0.2, 0.7))
+
+
+class GCNII(Model):
+    name = "gcnii"
+    display = "GCNII"
+    citation = (
+        "Chen, Wei, Huang, Ding and Li. Simple and Deep Graph Convolutional Networks. ICML 2020, arXiv 2007.02133."
+    )
+    departures = ("The variant with a second weight matrix for H⁰, GCNII*, is not offered.",)
+    starts = (
+        GCNIIConfig(features="row"),
+        GCNIIConfig(features="raw"),
+        GCNIIConfig(layers=8, hidden=64, alpha=0.8, strength=1, dropout=0.5, layer_weight_decay=5e-4),
+    )
+    revision = 1
+
+    def __init__(self, graph: Graph, config: GCNIIConfig) -> None:
+        super().__init__(graph, config)
+        self.operator = adjacency(graph)
+        self.input = FeatureLinear(graph, config.hidden, dropout=config.dropout)
+        self.layers = nn.ModuleList(nn.Linear(config.hidden, config.hidden, bias=False) for _ in range(config.layers))
+        self.output = nn.Linear(config.hidden, graph.num_classes)
+        self.dropout = Dropout(config.dropout)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        h = initial = self.input().relu()
+        for number, layer in enumerate(self.layers, start=1):
+            u = (self.operator @ self.dropout(h)).lerp(initial, self.config.alpha)
+            h = u.lerp(layer(u), math.log(1 + self.config.strength / number)).relu()
+        return self.output(self.dropout(h[nodes]))
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [
+            {"params": self.layers.parameters(), "weight_decay": self.config.layer_weight_decay},
+            {"params": [*self.input.parameters(), *self.output.parameters()]},
+        ]

@@ -1,0 +1,112 @@
+"""Polynormer: gated local attention layers, then gated linear attention over all nodes.
+
+    Z⁰ = Drop(Lin(Drop_in(X)))
+    H = ReLU(Lin(Z)),   Y = Drop(ReLU(GAT(Z) + Lin(Z))),   Z^l = (1 − β_l) ⊙ LN(H ⊙ Y) + β_l ⊙ Y
+    G = LN(Σ_{l=1..L} Z^l), then L_g times:
+        K = σ(Lin(G)),   V = Lin(G),   O_i = K_i KᵀV / (K_i · Σ_j K_j)      for each head; the queries are the keys
+        G ← Drop(ReLU(Lin_out(LN(O) ⊙ (Lin(G) + β'_l))))                    one Lin_out for all layers
+    β = σ(θ)
+
+The local layers are trained first, under a head on Σ Z^l. Then all layers are, under a head on G.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from gtbench import Config, Graph, Model, Stage, decay, depth, learning_rate, rate, setting, width
+from gtbench.nn import Dropout, FeatureLinear, GATLayer, merge_heads, split_heads
+
+
+@dataclass(frozen=True)
+class PolynormerConfig(Config):
+    lr: float = learning_rate(1e-3, between=(1e-3, 1e-2))
+    weight_decay: float = decay(5e-5)
+    hidden: int = width(512, choices=(64, 128, 256, 512))  # of all heads together
+    heads: int = setting(8, choices=(1, 2, 4, 8), minimum=1, divides="hidden")
+    layers: int = depth(7, between=(1, 10))
+    global_layers: int = setting(2, choices=(1, 2, 3), minimum=1, role="blocks")
+    input_dropout: float = rate(0.2, between=(0.0, 0.5))
+    dropout: float = rate(0.7, between=(0.1, 0.7))
+    local_epochs: int = setting(200, minimum=1)
+
+
+def gates(layers: int, hidden: int) -> nn.Parameter:
+    """θ, one row a layer."""
+    return nn.Parameter(nn.init.xavier_normal_(torch.empty(layers, hidden)))
+
+
+def linear_attention(key: Tensor, value: Tensor) -> Tensor:
+    """Weights KKᵀ with rows scaled to sum 1, without forming them. Both are heads × nodes × width."""
+    return key @ (key.mT @ value) / (key @ key.sum(dim=1).unsqueeze(-1))
+
+
+class LocalLayer(nn.Module):
+    def __init__(self, graph: Graph, config: PolynormerConfig) -> None:
+        super().__init__()
+        self.attention = GATLayer(graph, config.hidden, config.hidden, config.heads)
+        self.factor, self.own = nn.Linear(config.hidden, config.hidden), nn.Linear(config.hidden, config.hidden)
+        self.norm, self.dropout = nn.LayerNorm(config.hidden), Dropout(config.dropout)
+
+    def forward(self, z: Tensor, beta: Tensor) -> Tensor:
+        y = self.dropout((self.attention(z) + self.own(z)).relu())
+        return self.norm(self.factor(z).relu() * y).lerp(y, beta)
+
+
+class GlobalLayer(nn.Module):
+    def __init__(self, config: PolynormerConfig) -> None:
+        super().__init__()
+        self.factor, self.key, self.value = (nn.Linear(config.hidden, config.hidden) for _ in range(3))
+        self.norm, self.heads = nn.LayerNorm(config.hidden), config.heads
+
+    def forward(self, g: Tensor, beta: Tensor) -> Tensor:
+        key, value = split_heads(self.key(g).sigmoid(), self.heads), split_heads(self.value(g), self.heads)
+        return self.norm(merge_heads(linear_attention(key, value))) * (self.factor(g) + beta)
+
+
+class Polynormer(Model):
+    name = "polynormer"
+    display = "Polynormer"
+    family = "graph Transformer"
+    citation = (
+        "Deng, Yue and Zhang. Polynormer: Polynomial-Expressive Graph Transformer in Linear Time. "
+        "ICLR 2024, arXiv 2403.01232."
+    )
+    departures = (
+        "This is the ReLU variant of the authors' code, with one dropout rate for both modules. `hidden` is the width "
+        "of all heads together.",
+        "The second stage gets a new optimiser; the original restores the first one's state with its best weights.",
+        "The first stage may stop before `local_epochs`, by the benchmark's rule.",
+    )
+    starts = (
+        PolynormerConfig(features="row"),
+        PolynormerConfig(heads=1, lr=5e-3, dropout=0.5, weight_decay=1e-2),
+        PolynormerConfig(heads=1, layers=2, global_layers=1, lr=5e-3, input_dropout=0.5, dropout=0.5),
+    )
+    # The result may come from the local layers alone, if the second stage never betters them.
+    stages = (Stage("local", epochs="local_epochs"), Stage("global", keep="overall"))
+    revision = 1
+
+    def __init__(self, graph: Graph, config: PolynormerConfig) -> None:
+        super().__init__(graph, config)
+        hidden = config.hidden
+        self.input = FeatureLinear(graph, hidden, dropout=config.input_dropout)
+        self.local_layers = nn.ModuleList(LocalLayer(graph, config) for _ in range(config.layers))
+        self.global_layers = nn.ModuleList(GlobalLayer(config) for _ in range(config.global_layers))
+        self.local_gates, self.global_gates = gates(config.layers, hidden), gates(config.global_layers, hidden)
+        self.norm, self.output, self.dropout = nn.LayerNorm(hidden), nn.Linear(hidden, hidden), Dropout(config.dropout)
+        self.local_head, self.global_head = (nn.Linear(hidden, graph.num_classes) for _ in range(2))
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        z = self.dropout(self.input())
+        total = torch.zeros_like(z)
+        for layer, beta in zip(self.local_layers, self.local_gates.sigmoid(), strict=True):
+            z = layer(z, beta)
+            total = total + z
+        if self.stage == "local":
+            return self.local_head(total[nodes])
+        g = self.norm(total)
+        for layer, beta in zip(self.global_layers, self.global_gates.sigmoid(), strict=True):
+            g = self.dropout(self.output(layer(g, beta)).relu())
+        return self.global_head(g[nodes])
