@@ -1,13 +1,15 @@
 """The tuner's pilot: `python docs/pilot.py FOLDER` trains what FOLDER lacks, and prints the table of protocol.md.
 
 Each cell is tuned on its tuning split, and judged by the chosen trial's accuracy on the nodes of that split that no
-trial saw. The old tuner's trials are the shipped ones, fitted again here so that all costs come from one machine.
+trial saw: in the trial itself, and as the mean of three fits with other seeds, since one seed can be lucky.
+The old tuner's trials are the shipped ones, fitted again here so that all costs come from one machine.
 The first set of rungs drives the sampler. The others are replayed on its draws: a trial goes on while any set keeps it.
 """
 
 import json
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -19,7 +21,7 @@ import torch
 from msgspec.structs import replace
 from tabulate import tabulate
 
-from gtbench._files import shipped
+from gtbench._files import digest, shipped
 from gtbench.contract.registry import Registry
 from gtbench.data.catalog import registered_datasets
 from gtbench.data.splits import evaluation_split, tuning_split
@@ -44,7 +46,7 @@ CELLS = [
     ("gcn", "citeseer", "dense"),
     ("appnp", "flickr", "dense"),
 ]
-RUNGS = [(30, 90), (20, 60), (40, 120)]
+RUNGS = [(20, 60), (30, 90), (40, 120)]
 Bars = dict[int, Merit | None]
 
 
@@ -55,10 +57,12 @@ class Pilot:
         self.split = tuning_split(self.data, kind, False)
         self.unseen = np.setdiff1d(evaluation_split(self.data, kind, -1).scored, self.split.scored)
 
-    def fit(self, number: int, values: dict[str, Any], training: Training, rules: list[Bars]) -> list[Any]:
+    def fit(
+        self, number: int, values: dict[str, Any], training: Training, rules: list[Bars], seed: int = TRIAL_SEED
+    ) -> list[Any]:
         """For each rule: the trial as that rule would have recorded it, and its accuracy on the unseen nodes."""
         data, split = self.data, self.split
-        model = build(self.model, self.model.starts[0]._with(values), data, split.train, TRIAL_SEED)
+        model = build(self.model, self.model.starts[0]._with(values), data, split.train, seed)
         trainer = Trainer(model, split.validation, data.labels[split.validation], "accuracy", training)
         started, seen, ended = time.thread_time(), dict[int, Merit](), dict[int, tuple[Trial, float]]()
 
@@ -104,42 +108,46 @@ class Pilot:
                     history.append(result)
         return histories
 
+    def reseeded(self, values: dict[str, Any], profile: str) -> float:
+        return fmean(self.fit(0, values, load_profile(profile).training, [{}], seed)[0][1] for seed in range(3))
 
-def measure(cell: tuple[str, str, str], folder: Path) -> list[tuple[float, float]]:
-    """The unseen accuracy and the seconds of the old tuner, then of each set of rungs."""
+
+def measure(cell: tuple[str, str, str], folder: Path) -> np.ndarray:
+    """For the old tuner, then each set of rungs: the unseen accuracy, the same with other seeds, and the seconds."""
     prepare_process()
     torch.set_flush_denormal(True)
-    tuners = []
-    for method in (Pilot.old, Pilot.new):
-        if not (path := folder / f"{'-'.join(cell)}-{method.__name__}.json").exists():
-            rows = [
-                [[one.cut, one.objective.rank, unseen, one.seconds, one.epochs, one.config] for one, unseen in history]
-                for history in method(Pilot(*cell))
-            ]
-            path.write_text(json.dumps(rows))
-        tuners += json.loads(path.read_text())
-    chosen = [max((row for row in rows if not row[0]), key=lambda row: row[1]) for rows in tuners]
-    return [(best[2], sum(row[3] for row in rows)) for best, rows in zip(chosen, tuners, strict=True)]
+    pilot = Pilot(*cell)
 
+    def kept(name: str, compute: Callable[..., Any], *arguments: Any) -> Any:
+        if not (path := folder / f"{'-'.join(cell)}-{name}.json").exists():
+            path.write_text(json.dumps(compute(*arguments)))
+        return json.loads(path.read_text())
 
-def table(measured: dict[tuple[str, str, str], list[tuple[float, float]]]) -> str:
-    rows = [
-        [
-            " ".join(cell),
-            f"{old:.1f}",
-            f"{cost:.0f}",
-            *(f"{one - old:+.1f} ({spent / cost:.1f}×)" for one, spent in new),
+    def rows_of(tune: Callable[[], list[list[Any]]]) -> Any:
+        return [
+            [[one.cut, one.objective.rank, unseen, one.seconds, one.epochs, one.config] for one, unseen in history]
+            for history in tune()
         ]
-        for cell, ((old, cost), *new) in measured.items()
-    ]
+
+    measured = []
+    for name, profile, tune in (("old", "cpu", pilot.old), ("new", "next", pilot.new)):
+        for rows in kept(name, rows_of, tune):
+            _, _, unseen, _, _, config = max((row for row in rows if not row[0]), key=lambda row: row[1])
+            reseeded = kept(f"seeds-{digest([config, profile])}", pilot.reseeded, config, profile)
+            measured.append((unseen, reseeded, sum(row[3] for row in rows)))
+    return np.array(measured)
+
+
+def table(measured: dict[tuple[str, str, str], np.ndarray]) -> str:
+    named = {" ".join(cell): found for cell, found in measured.items()}
     for kind in ("sparse", "dense"):
-        (old, cost), *new = (
-            (fmean(score for score, _ in column), sum(spent for _, spent in column))
-            for column in zip(*(found for cell, found in measured.items() if cell[2] == kind), strict=True)
-        )
-        gains = [f"{one - old:+.1f} ({spent / cost:.1f}×)" for one, spent in new]
-        rows.append([f"All {kind}", f"{old:.1f}", f"{cost:.0f}", *gains])
-    header = ["Cell", "Old tuner", "Its seconds", *(f"Cut at {first} and {second}" for first, second in RUNGS)]
+        named[f"Mean, {kind}"] = np.mean([found for cell, found in measured.items() if cell[2] == kind], axis=0)
+    rows = [
+        [name, f"{old[0]:.1f}, {old[1]:.1f} ({old[2]:.0f} s)"]
+        + [f"{one[0] - old[0]:+.1f}, {one[1] - old[1]:+.1f} ({one[2] / old[2]:.1f}×)" for one in new]
+        for name, (old, *new) in named.items()
+    ]
+    header = ["Cell", "Old tuner", *(f"Cut at {first} and {second}" for first, second in RUNGS)]
     return tabulate(rows, header, "github", disable_numparse=True)
 
 

@@ -6,10 +6,11 @@ Z⁰ = H,   Z^(k+1) = (1 − α) Drop_edge(Â) Z^k + α H,   logits = Z^K
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, rate, setting, width
-from gtbench.nn import Dropout, Perceptron, adjacency
+from gtbench.nn import Perceptron, adjacency, smooth
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,33 @@ class PlainAPPNP(Model):
         return self.propagation(self.perceptron(self.graph.x), self.graph.edge_index)[nodes]
 
 
+class StockAPPNP(PlainAPPNP):
+    """PyG at its fastest: a CSR adjacency, normalised once."""
+
+    def __init__(self, graph: Graph, config: APPNPConfig) -> None:
+        super().__init__(graph, config)
+        self.adjacency, self.propagation.normalize = adjacency(graph).to_torch(), False
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        return self.propagation(self.predictions(), self.adjacency)[nodes]
+
+    def predictions(self) -> Tensor:
+        return self.perceptron(self.graph.x)
+
+
+class SparseStockAPPNP(StockAPPNP):
+    """With CSR features too, and dropout on their stored values."""
+
+    def __init__(self, graph: Graph, config: APPNPConfig) -> None:
+        super().__init__(graph, config)
+        self.x = graph.x.to_sparse_csr()
+
+    def predictions(self) -> Tensor:
+        x, values = self.x, self.perceptron[0](self.x.values())
+        dropped = torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), values, x.shape, check_invariants=False)
+        return self.perceptron[1:](dropped)
+
+
 class APPNP(Model):
     name = "appnp"
     display = "APPNP"
@@ -56,20 +84,17 @@ class APPNP(Model):
     starts = (APPNPConfig(features="row"), APPNPConfig(features="raw"), APPNPConfig(alpha=0.9))
     revision = 1
     plain_form = PlainAPPNP
+    stock_forms = (StockAPPNP, SparseStockAPPNP)
 
     def __init__(self, graph: Graph, config: APPNPConfig) -> None:
         super().__init__(graph, config)
         self.operator = adjacency(graph)
         self.perceptron = Perceptron(graph, config.hidden, input_dropout=config.dropout, dropout=config.dropout)
-        self.edge_dropout = Dropout(config.edge_dropout)
 
     def forward(self, nodes: Tensor) -> Tensor:
         z = h = self.perceptron()
+        if not (self.training and self.config.edge_dropout):
+            return smooth(self.operator, h, self.config.hops, self.config.alpha)[nodes]
         for _ in range(self.config.hops):
-            z = self.propagate(z).lerp(h, self.config.alpha)
+            z = self.operator.dropped_product(z, self.config.edge_dropout).lerp(h, self.config.alpha)
         return z[nodes]
-
-    def propagate(self, z: Tensor) -> Tensor:
-        if self.training and self.config.edge_dropout:
-            return self.operator.pattern.multiply(self.edge_dropout(self.operator.values), z)
-        return self.operator @ z

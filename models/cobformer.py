@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from gtbench import Config, Graph, Model, decay, learning_rate, rate, setting, width
-from gtbench.nn import Attention, Dropout, FeatureLinear, GCNLayer, partition
+from gtbench.nn import Attention, Dropout, FeatureLinear, GCNLayer, Linear, partition
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Block(nn.Module):
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(hidden, eps=1e-6),
             Dropout(0.1),
-            nn.Linear(hidden, hidden),
+            Linear(hidden, hidden),
             nn.ReLU(),
-            nn.Linear(hidden, hidden),
+            Linear(hidden, hidden),
         )
 
     def forward(self, z: Tensor, key_bias: Tensor | None = None) -> Tensor:
@@ -61,7 +61,7 @@ class BilevelLayer(nn.Module):
     def __init__(self, hidden: int, heads: int) -> None:
         super().__init__()
         self.within, self.between = Block(hidden, heads), Block(hidden, heads)
-        self.fusion = nn.Linear(2 * hidden, hidden)
+        self.fusion = Linear(2 * hidden, hidden)
 
     def forward(self, z: Tensor, real: Tensor) -> Tensor:
         """`z` is clusters × slots × h, and `real` is 1 for a member's slot and 0 for padding."""
@@ -81,7 +81,7 @@ class ClusterTransformer(nn.Module):
         super().__init__()
         self.input = FeatureLinear(graph, config.hidden)
         self.layers = nn.ModuleList(BilevelLayer(config.hidden, config.heads) for _ in range(config.layers))
-        self.head = nn.Sequential(Dropout(0.5), nn.Linear(config.hidden, graph.num_classes))
+        self.head = nn.Sequential(Dropout(0.5), Linear(config.hidden, graph.num_classes))
         cluster = partition(graph, config.clusters, recursive=True)
         self.arrange([np.flatnonzero(cluster == number) for number in range(cluster.max() + 1)])
 

@@ -18,7 +18,7 @@ from scipy.sparse.linalg import eigsh
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, Stage, decay, depth, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, GCNLayer, Pattern, adjacency
+from gtbench.nn import Dropout, FeatureLinear, GCNLayer, Linear, Pattern, adjacency
 
 DRAWS = 100
 WARMUP = 5
@@ -66,7 +66,7 @@ class SparseAttention(nn.Module):
     def __init__(self, hidden: int, heads: int) -> None:
         super().__init__()
         self.heads, self.scale = heads, (hidden // heads) ** -0.5
-        self.query, self.key, self.value, self.edge = (nn.Linear(hidden, hidden, bias=False) for _ in range(4))
+        self.query, self.key, self.value, self.edge = (Linear(hidden, hidden, bias=False) for _ in range(4))
 
     def forward(self, z: Tensor, edges: list[Pattern], types: Tensor) -> Tensor:
         """`edges` and the rows of `types` hold each type's edges and its vector."""
@@ -89,7 +89,7 @@ class Layer(nn.Module):
         self.local_norm, self.attention_norm, self.norm = (nn.BatchNorm1d(hidden) for _ in range(3))
         self.dropout = Dropout(config.dropout)
         self.feed_forward = nn.Sequential(
-            nn.Linear(hidden, 2 * hidden), nn.ReLU(), self.dropout, nn.Linear(2 * hidden, hidden), self.dropout
+            Linear(hidden, 2 * hidden), nn.ReLU(), self.dropout, Linear(2 * hidden, hidden), self.dropout
         )
 
     def forward(self, z: Tensor, edges: list[Pattern], types: Tensor) -> Tensor:
@@ -122,10 +122,10 @@ class Exphormer(Model):
         self.types = nn.Parameter(torch.randn(len(self.edges), hidden))
         self.input = FeatureLinear(graph, hidden)
         self.encoder = nn.Sequential(
-            nn.Linear(hidden, hidden, bias=False), nn.BatchNorm1d(hidden), Dropout(config.dropout), nn.ReLU()
+            Linear(hidden, hidden, bias=False), nn.BatchNorm1d(hidden), Dropout(config.dropout), nn.ReLU()
         )
         self.layers = nn.ModuleList(Layer(graph, config) for _ in range(config.layers))
-        self.head = nn.Linear(hidden, graph.num_classes)
+        self.head = Linear(hidden, graph.num_classes)
 
     def forward(self, nodes: Tensor) -> Tensor:
         z = nn.functional.normalize(self.encoder(self.input()))

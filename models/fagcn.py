@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, depth, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, adjacency
+from gtbench.nn import Dropout, FeatureLinear, Linear, adjacency
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class FAGCN(Model):
         super().__init__(graph, config)
         self.operator = adjacency(graph, loops=0)
         self.input = FeatureLinear(graph, config.hidden, dropout=config.dropout)
-        self.gates = nn.ModuleList(nn.Linear(2 * config.hidden, 1) for _ in range(config.layers))
-        self.output = nn.Linear(config.hidden, graph.num_classes)
+        self.gates = nn.ModuleList(Linear(2 * config.hidden, 1) for _ in range(config.layers))
+        self.output = Linear(config.hidden, graph.num_classes)
         self.dropout = Dropout(config.dropout)
         for name, parameter in self.named_parameters():
             if name.endswith("weight"):

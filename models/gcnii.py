@@ -13,7 +13,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, depth, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, adjacency
+from gtbench.nn import Dropout, FeatureLinear, Linear, adjacency
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class GCNII(Model):
         super().__init__(graph, config)
         self.operator = adjacency(graph)
         self.input = FeatureLinear(graph, config.hidden, dropout=config.dropout)
-        self.layers = nn.ModuleList(nn.Linear(config.hidden, config.hidden, bias=False) for _ in range(config.layers))
-        self.output = nn.Linear(config.hidden, graph.num_classes)
+        self.layers = nn.ModuleList(Linear(config.hidden, config.hidden, bias=False) for _ in range(config.layers))
+        self.output = Linear(config.hidden, graph.num_classes)
         self.dropout = Dropout(config.dropout)
 
     def forward(self, nodes: Tensor) -> Tensor:

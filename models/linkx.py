@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, adjacency
+from gtbench.nn import Dropout, FeatureLinear, Linear, adjacency
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def later_layers(hidden: int, outputs: list[int], dropout: float = 0) -> nn.Sequ
     """What follows an MLP's first linear layer: one more for each width in `outputs`."""
     layers = nn.Sequential()
     for size in outputs:
-        layers.extend([nn.ReLU(), nn.BatchNorm1d(hidden), Dropout(dropout), nn.Linear(hidden, size)])
+        layers.extend([nn.ReLU(), nn.BatchNorm1d(hidden), Dropout(dropout), Linear(hidden, size)])
     return layers
 
 
@@ -54,9 +54,9 @@ class LINKX(Model):
         self.edge_layers = later_layers(hidden, [hidden] * (config.edge_layers - 1))
         self.node_input = FeatureLinear(graph, hidden)
         self.node_layers = later_layers(hidden, [hidden] * (config.node_layers - 1))
-        self.join = nn.Linear(2 * hidden, hidden)
+        self.join = Linear(2 * hidden, hidden)
         first, *others = [hidden] * (config.layers - 1) + [graph.num_classes]
-        self.final = nn.Sequential(nn.Linear(hidden, first), *later_layers(hidden, others, config.dropout))
+        self.final = nn.Sequential(Linear(hidden, first), *later_layers(hidden, others, config.dropout))
 
     def forward(self, nodes: Tensor) -> Tensor:
         # In training, BN takes its statistics from all nodes. In evaluation, only the rows that are read are needed.

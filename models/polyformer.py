@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, HopTokens, merge_heads, split_heads
+from gtbench.nn import Dropout, HopTokens, Linear, head_mix, head_scores, product
 
 
 @dataclass(frozen=True)
@@ -47,34 +47,32 @@ class OrderLinear(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         """`z` is orders × batch × inputs."""
-        return torch.baddbmm(self.bias, z, self.weight)
+        return product(z, self.weight).add_(self.bias)
 
 
 class PolyAttention(nn.Module):
     def __init__(self, config: PolyFormerConfig) -> None:
         super().__init__()
         hidden, orders, inner = config.hidden, config.hops + 1, max(1, int(config.expansion * config.hidden))
-        self.heads, self.order_decay = config.heads, config.order_decay
+        self.heads, self.order_decay, self.scale = config.heads, config.order_decay, (hidden // config.heads) ** -0.5
         self.norm = nn.LayerNorm(hidden)
         self.perceptrons = nn.Sequential(
             OrderLinear(orders, hidden, inner), nn.ReLU(inplace=True), OrderLinear(orders, inner, hidden)
         )
-        self.query, self.key = nn.Linear(hidden, hidden, bias=False), nn.Linear(hidden, hidden, bias=False)
+        self.query, self.key = Linear(hidden, hidden, bias=False), Linear(hidden, hidden, bias=False)
         self.order_weights = nn.Parameter(torch.ones(config.heads, 1, orders))  # B
         self.dropout = Dropout(config.block_dropout)
 
     def weights(self, normalised: Tensor) -> Tensor:
         """a: batch × heads × orders × orders."""
-        mixed = self.perceptrons(normalised.transpose(0, 1))
-        query, key = (split_heads(layer(mixed).transpose(0, 1), self.heads) for layer in (self.query, self.key))
-        orders = torch.arange(1, query.shape[-2] + 1, device=query.device, dtype=query.dtype)
-        scores = (query @ key.transpose(-1, -2) * query.shape[-1] ** -0.5).tanh()
+        mixed = self.perceptrons(normalised.transpose(0, 1)).transpose(0, 1).contiguous()
+        orders = torch.arange(1, mixed.shape[1] + 1, device=mixed.device, dtype=mixed.dtype)
+        scores = (head_scores(self.query(mixed), self.key(mixed), self.heads) * self.scale).tanh()
         return scores * (self.order_weights / orders**self.order_decay)
 
     def forward(self, z: Tensor) -> Tensor:
         normalised = self.norm(z)
-        attended = self.dropout(self.weights(normalised)) @ split_heads(normalised, self.heads)
-        return z + self.dropout(merge_heads(attended))
+        return z + self.dropout(head_mix(self.dropout(self.weights(normalised)), normalised))
 
 
 class PolyFormer(Model):
@@ -101,19 +99,19 @@ class PolyFormer(Model):
         self.feed_forwards = nn.ModuleList(
             nn.Sequential(
                 nn.LayerNorm(hidden),
-                nn.Linear(hidden, inner),
+                Linear(hidden, inner),
                 nn.GELU(),
-                nn.Linear(inner, hidden),
+                Linear(inner, hidden),
                 Dropout(config.block_dropout),
             )
             for _ in range(config.layers)
         )
         self.head = nn.Sequential(
             Dropout(config.dropout),
-            nn.Linear(hidden, hidden),
+            Linear(hidden, hidden),
             nn.ReLU(),
             Dropout(config.dropout),
-            nn.Linear(hidden, graph.num_classes),
+            Linear(hidden, graph.num_classes),
         )
 
     def forward(self, nodes: Tensor) -> Tensor:

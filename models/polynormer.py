@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, Stage, decay, depth, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, GATLayer, merge_heads, split_heads
+from gtbench.nn import Dropout, FeatureLinear, GATLayer, Linear, merge_heads, split_heads
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class LocalLayer(nn.Module):
     def __init__(self, graph: Graph, config: PolynormerConfig) -> None:
         super().__init__()
         self.attention = GATLayer(graph, config.hidden, config.hidden, config.heads)
-        self.factor, self.own = nn.Linear(config.hidden, config.hidden), nn.Linear(config.hidden, config.hidden)
+        self.factor, self.own = Linear(config.hidden, config.hidden), Linear(config.hidden, config.hidden)
         self.norm, self.dropout = nn.LayerNorm(config.hidden), Dropout(config.dropout)
 
     def forward(self, z: Tensor, beta: Tensor) -> Tensor:
@@ -57,7 +57,7 @@ class LocalLayer(nn.Module):
 class GlobalLayer(nn.Module):
     def __init__(self, config: PolynormerConfig) -> None:
         super().__init__()
-        self.factor, self.key, self.value = (nn.Linear(config.hidden, config.hidden) for _ in range(3))
+        self.factor, self.key, self.value = (Linear(config.hidden, config.hidden) for _ in range(3))
         self.norm, self.heads = nn.LayerNorm(config.hidden), config.heads
 
     def forward(self, g: Tensor, beta: Tensor) -> Tensor:
@@ -95,8 +95,8 @@ class Polynormer(Model):
         self.local_layers = nn.ModuleList(LocalLayer(graph, config) for _ in range(config.layers))
         self.global_layers = nn.ModuleList(GlobalLayer(config) for _ in range(config.global_layers))
         self.local_gates, self.global_gates = gates(config.layers, hidden), gates(config.global_layers, hidden)
-        self.norm, self.output, self.dropout = nn.LayerNorm(hidden), nn.Linear(hidden, hidden), Dropout(config.dropout)
-        self.local_head, self.global_head = (nn.Linear(hidden, graph.num_classes) for _ in range(2))
+        self.norm, self.output, self.dropout = nn.LayerNorm(hidden), Linear(hidden, hidden), Dropout(config.dropout)
+        self.local_head, self.global_head = (Linear(hidden, graph.num_classes) for _ in range(2))
 
     def forward(self, nodes: Tensor) -> Tensor:
         z = self.dropout(self.input())

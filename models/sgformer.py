@@ -13,7 +13,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, depth, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, GCNLayer
+from gtbench.nn import Dropout, FeatureLinear, GCNLayer, Linear, product
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class SGFormerConfig(Config):
 def linear_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """Weights nI + QKᵀ with rows scaled to sum 1, without forming them."""
     nodes = len(query)
-    return (nodes * value + query @ (key.T @ value)) / (nodes + query @ key.sum(dim=0)).unsqueeze(1)
+    return (nodes * value + product(query, product(key.T, value))) / (nodes + query @ key.sum(dim=0)).unsqueeze(1)
 
 
 class GlobalBranch(nn.Module):
@@ -43,8 +43,8 @@ class GlobalBranch(nn.Module):
         super().__init__()
         hidden = config.hidden
         self.input = FeatureLinear(graph, hidden)
-        self.query, self.key = nn.Linear(hidden, hidden), nn.Linear(hidden, hidden)
-        self.value = nn.Linear(hidden, hidden) if config.value else nn.Identity()
+        self.query, self.key = Linear(hidden, hidden), Linear(hidden, hidden)
+        self.value = Linear(hidden, hidden) if config.value else nn.Identity()
         self.input_norm, self.output_norm = (nn.LayerNorm(hidden) if config.norm else nn.Identity() for _ in range(2))
         self.dropout = Dropout(config.global_dropout)
         self.skip = 1 - config.alpha if config.residual else 0.0
@@ -85,13 +85,12 @@ class SGFormer(Model):
         for _ in range(config.layers - 1):
             norm = nn.BatchNorm1d(hidden) if config.norm else nn.Identity()
             self.graph_branch.extend([norm, nn.ReLU(), Dropout(config.dropout), GCNLayer(graph, hidden, hidden)])
-        self.classifier = nn.Linear(hidden, graph.num_classes)
+        self.classifier = Linear(hidden, graph.num_classes)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        mixed = self.global_branch()[nodes].lerp(
-            self.graph_branch(self.graph.features)[nodes], self.config.graph_weight
-        )
-        return self.classifier(mixed)
+        attended = self.global_branch()[nodes]
+        convolved = self.graph_branch[-1](self.graph_branch[:-1](self.graph.features), nodes)
+        return self.classifier(attended.lerp(convolved, self.config.graph_weight))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, EncoderBlock, Perceptron, eigenpairs, initialise_normal
+from gtbench.nn import Dropout, EncoderBlock, Linear, Perceptron, eigenpairs, initialise_normal, product
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class SpectrumEncoder(nn.Module):
         hidden, dropout = config.hidden, config.spectrum_dropout
         self.frequencies: Tensor
         self.register_buffer("frequencies", 100 * 10000 ** (-2 * torch.arange(hidden // 2) / hidden), persistent=False)
-        self.input = nn.Linear(2 * (hidden // 2) + 1, hidden)
+        self.input = Linear(2 * (hidden // 2) + 1, hidden)
         self.block = EncoderBlock(hidden, config.heads, hidden, dropout, dropout)
-        self.decoder = nn.Linear(hidden, config.heads)
+        self.decoder = Linear(hidden, config.heads)
         initialise_normal(self, 0.01)
         bound = math.sqrt(6 / (4 * hidden))  # Xavier's, for the packed 3h × h projection
         for layer in (self.block.attention.query, self.block.attention.key, self.block.attention.value):
@@ -113,8 +113,8 @@ class Specformer(Model):
         return self.propagate(h, filters, self.mix[-1], nodes)
 
     def propagate(self, h: Tensor, filters: Tensor, mix: Tensor, rows: Tensor | slice) -> Tensor:
-        filtered = filters[:, :, None] * (h.T @ self.vectors).T[:, None, :]  # eigenvalues × heads × classes
-        bases = (self.vectors[rows] @ filtered.flatten(1)).unflatten(1, filtered.shape[1:])
+        filtered = filters[:, :, None] * product(self.vectors.T, h)[:, None, :]  # eigenvalues × heads × classes
+        bases = product(self.vectors[rows], filtered.flatten(1)).unflatten(1, filtered.shape[1:])
         return (mix * self.propagation_dropout(torch.cat([h[rows, None], bases], dim=1))).sum(dim=1)
 
     @classmethod

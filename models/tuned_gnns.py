@@ -15,7 +15,7 @@ from typing import ClassVar, Literal
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, depth, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, Features, GATLayer, GCNLayer, Projection, adjacency
+from gtbench.nn import Dropout, Features, GATLayer, GCNLayer, Linear, Projection, adjacency
 
 NORMS = {"none": nn.Identity, "layer": nn.LayerNorm, "batch": nn.BatchNorm1d}
 
@@ -50,8 +50,8 @@ class SAGELayer(nn.Module):
         self.neighbours = Projection(inputs, outputs, bias=True)  # P's rows sum to 1, so the bias can go first
         self.own = Projection(inputs, outputs)
 
-    def forward(self, z: Tensor | Features) -> Tensor:
-        return self.operator @ self.neighbours(z) + self.own(z)
+    def forward(self, z: Tensor | Features, nodes: Tensor | None = None) -> Tensor:
+        return self.neighbours.propagated(self.operator, z, nodes) + self.own(z, nodes)
 
 
 class TunedGNN(Model):
@@ -76,7 +76,7 @@ class TunedGNN(Model):
         self.residuals = nn.ModuleList(Projection(size, hidden, bias=True) for size in inputs if config.residual)
         self.norms = nn.ModuleList(NORMS[config.norm](hidden) for _ in inputs)
         self.dropout = Dropout(config.dropout)
-        self.head = nn.Linear(hidden, graph.num_classes)
+        self.head = Linear(hidden, graph.num_classes)
 
     def forward(self, nodes: Tensor) -> Tensor:
         x = self.graph.features
@@ -84,11 +84,13 @@ class TunedGNN(Model):
         for layer in range(self.config.layers - 1):
             z = self.dropout(self.convolve(layer, z).relu())
             outputs += [z[nodes]] if self.config.jumping_knowledge else []
-        return self.head(sum(outputs, self.dropout(self.convolve(-1, z)[nodes].relu())))
+        return self.head(sum(outputs, self.dropout(self.convolve(-1, z, nodes).relu())))
 
-    def convolve(self, layer: int, z: Tensor | Features) -> Tensor:
-        convolved = self.convolutions[layer](z)
-        return self.norms[layer](convolved + self.residuals[layer](z) if self.residuals else convolved)
+    def convolve(self, layer: int, z: Tensor | Features, nodes: Tensor | None = None) -> Tensor:
+        if nodes is not None and self.training and self.config.norm == "batch":  # its statistics are of all nodes
+            return self.convolve(layer, z)[nodes]
+        convolved = self.convolutions[layer](z, nodes)
+        return self.norms[layer](convolved + self.residuals[layer](z, nodes) if self.residuals else convolved)
 
 
 class PlainGCN(Model):
@@ -106,15 +108,34 @@ class PlainGCN(Model):
         self.norms = nn.ModuleList(NORMS[config.norm](hidden) for _ in inputs)
         self.dropout = nn.Dropout(config.dropout)
         self.head = nn.Linear(hidden, graph.num_classes)
+        self.x, self.edges = graph.x, graph.edge_index
 
     def forward(self, nodes: Tensor) -> Tensor:
-        z, outputs = self.dropout(self.pre_linear(self.graph.x)) if self.pre_linear else self.graph.x, []
+        z, outputs = self.dropout(self.pre_linear(self.x)) if self.pre_linear else self.x, []
         for layer, convolution in enumerate(self.convolutions):
-            convolved = convolution(z, self.graph.edge_index)
+            convolved = convolution(z, self.edges)
             z = self.norms[layer](convolved + self.residuals[layer](z) if self.residuals else convolved)
             z = self.dropout(z.relu())
             outputs.append(z)
         return self.head((sum(outputs[:-1], z) if self.config.jumping_knowledge else z)[nodes])
+
+
+class StockGCN(PlainGCN):
+    """PyG at its fastest: a CSR adjacency, normalised once."""
+
+    def __init__(self, graph: Graph, config: TunedConfig) -> None:
+        super().__init__(graph, config)
+        self.edges = adjacency(graph).to_torch()
+        for convolution in self.convolutions.children():
+            vars(convolution)["normalize"] = False
+
+
+class SparseStockGCN(StockGCN):
+    """With CSR features too."""
+
+    def __init__(self, graph: Graph, config: TunedConfig) -> None:
+        super().__init__(graph, config)
+        self.x = graph.x.to_sparse_csr()
 
 
 class GCN(TunedGNN):
@@ -124,6 +145,7 @@ class GCN(TunedGNN):
     starts = starting_points(TunedConfig())
     revision = 1
     plain_form = PlainGCN
+    stock_forms = (StockGCN, SparseStockGCN)
 
 
 class GraphSAGE(TunedGNN):

@@ -83,7 +83,9 @@ def test_appnp_limits():
         close(make("appnp", **changes)(ALL), h)
     close(make("appnp", alpha=0, hops=3)(ALL), operator.matrix_power(3) @ h)
     close(make("appnp", alpha=0.2, hops=80)(ALL), 0.2 * torch.linalg.solve(torch.eye(N) - 0.8 * operator, h))
-    dropped = make("appnp", edge_dropout=0.5).train().propagate(torch.eye(N))
+    model = make("appnp", edge_dropout=0.5, hops=1, alpha=0).train()
+    model.perceptron.forward = lambda: torch.eye(N)
+    dropped = model(ALL)
     close(dropped[dropped > 0], 2 * operator[dropped > 0])
     assert not torch.equal(dropped, dropped.T)
 

@@ -9,12 +9,11 @@ from torch.func import functional_call
 from gtbench import GtbenchError
 from gtbench.data.graph import GraphData
 from gtbench.data.synthetic import contextual_block_model
-from gtbench.nn import FeatureLinear, adjacency, attention, hops, neighbours
+from gtbench.nn import FeatureLinear, Pattern, adjacency, attention, hops, neighbours
 from gtbench.nn import features as feature_layouts
 from gtbench.nn.graph import Graph
 from gtbench.nn.masks import dropout, keep_mask
 from gtbench.nn.pagerank import top_pagerank
-from gtbench.nn.sparse import Pattern
 from gtbench.nn.spectrum import eigenpairs
 from helpers import (
     ALL,
@@ -127,13 +126,13 @@ def test_the_block_is_torchs_encoder_layer(length):
     same_with_gradients(block.by_index(z.flatten(0, 1), rows[:, 2], rows), expected[:, 2], block.parameters())
 
 
-@pytest.mark.parametrize("form", ["_in_place", "_gathered"])
-def test_both_forms_of_attention_by_index_are_attention_over_the_sequences(form):
-    layer, table = attention.Attention(16, 4, 0.3).eval(), torch.randn(11, 16, requires_grad=True)
+@pytest.mark.parametrize("heads", [2, 4], ids=["in place", "gathered"])
+def test_both_forms_of_attention_by_index_are_attention_over_the_sequences(heads):
+    layer, table = attention.Attention(16, heads, 0.3).eval(), torch.randn(11, 16, requires_grad=True)
     tokens = torch.randint(11, (5, 7))
-    mixed = getattr(layer, form)(table, tokens[:, [0, 3]].flatten(), tokens)
+    mixed = layer.by_index(table, tokens[:, [0, 3]].flatten(), tokens)
     expected = layer(table[tokens])[:, [0, 3]].flatten(0, 1)
-    same_with_gradients(layer.output(mixed), expected, [table, *layer.parameters()])
+    same_with_gradients(mixed, expected, [table, *layer.parameters()])
 
 
 def test_attention_in_chunks_has_the_gradient_of_its_own_masks(monkeypatch):

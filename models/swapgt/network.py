@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gtbench import Graph, TokenTransformer
+from gtbench.nn import Linear
 
 from .config import SwapGTConfig
 from .tokens import token_table
@@ -31,7 +32,7 @@ class SwapNetwork(TokenTransformer):
         self.blocks: Sequence[nn.Module] = [block(*arguments) for _ in range(config.layers)]
         self.encoder = nn.ModuleList(self.blocks)
         self.norm = nn.LayerNorm(hidden)
-        self.head = nn.Sequential(nn.Linear(2 * hidden, hidden), nn.ReLU(), nn.Linear(hidden, graph.num_classes))
+        self.head = nn.Sequential(Linear(2 * hidden, hidden), nn.ReLU(), Linear(hidden, graph.num_classes))
 
     def encode(self, nodes: Tensor) -> Tensor:
         """Each sequence's output at its first token: batch × 2 views × (1 + s) × h."""

@@ -1,9 +1,10 @@
-"""`speed`: time one epoch of each model beside its plain form."""
+"""`speed`: time one epoch of each model beside its plain form, and beside the fastest stock PyG."""
 
 from argparse import Namespace
 from statistics import geometric_mean
 
 import pandas as pd
+import torch
 
 from gtbench._files import write_text
 from gtbench._machine import describe_machine
@@ -16,7 +17,7 @@ from gtbench.experiment.speed import seconds_an_epoch, timed_config
 from gtbench.report.formats import to_csv
 from gtbench.request import Request, keep_scratch_out_of_git
 
-_COLUMNS = ["model", "dataset", "split", "plain_seconds", "fast_seconds", "ratio"]
+_COLUMNS = ["model", "dataset", "split", "plain_seconds", "fast_seconds", "ratio", "stock_seconds", "stock_ratio"]
 
 
 def main(arguments: Namespace) -> int:
@@ -32,8 +33,11 @@ def main(arguments: Namespace) -> int:
         notice(f"{entry.lacking}. It is left out")
         entries.remove(entry)
     prepare_process()
+    torch.set_flush_denormal(True)
     print(f"Seconds an epoch, training and validation, on one thread of: {describe_machine()}")
-    print(f"{'model':16} {'dataset':12} {'split':6} {'plain':>9} {'fast':>9} {'ratio':>7}")
+    print(
+        f"{'model':16} {'dataset':12} {'split':6} {'plain':>9} {'fast':>9} {'ratio':>7} {'stock PyG':>10} {'ratio':>7}"
+    )
     rows = []
     for name, dataset in roster.datasets.items():
         try:
@@ -46,17 +50,25 @@ def main(arguments: Namespace) -> int:
         for entry, split in ((entry, split) for entry in entries for split in roster.splits[name]):
             with entry.active() as model:
                 config = timed_config(model, name, split, protocol)._with(fixed_fields(protocol, model))
-                fast = seconds_an_epoch(model, config, graphs[split], split, entry.revision)
-                form = None if arguments.fast_only else model.plain_form
-                plain = seconds_an_epoch(form, config, graphs[split], split) if form else None
-            rows.append((entry.name, name, split, plain, fast, plain and plain / fast))
+                timed = config, graphs[split], split, protocol.training
+                fast = seconds_an_epoch(model, *timed, entry.revision)
+                plain, stock = (
+                    min(
+                        (seconds_an_epoch(form, *timed) for form in forms if form and not arguments.fast_only),
+                        default=None,
+                    )
+                    for forms in ([model.plain_form], model.stock_forms)
+                )
+            rows.append((entry.name, name, split, plain, fast, plain and plain / fast, stock, stock and stock / fast))
             beside = (f"{plain:.3f}", f"{plain / fast:.1f}×") if plain else ("none", "")
-            print(f"{entry.name:16} {name:12} {split:6} {beside[0]:>9} {fast:9.3f} {beside[1]:>7}", flush=True)
+            last = f" {stock:10.3f} {stock / fast:6.1f}×" if stock else ""
+            print(f"{entry.name:16} {name:12} {split:6} {beside[0]:>9} {fast:9.3f} {beside[1]:>7}{last}", flush=True)
     if not rows:
         raise GtbenchError("no dataset could be loaded")
     frame = pd.DataFrame(rows, columns=_COLUMNS)
-    for model_name, ratios in frame.dropna().groupby("model", sort=False)["ratio"]:
-        print(f"{model_name}: {geometric_mean(ratios):.1f}× in the geometric mean")
+    for column, rival in (("stock_ratio", " against stock PyG"), ("ratio", "")):
+        for model_name, ratios in frame.dropna(subset=column).groupby("model", sort=False)[column]:
+            print(f"{model_name}: {geometric_mean(ratios):.1f}× in the geometric mean{rival}")
     folder = request.paths.reports_folder(protocol.label)
     keep_scratch_out_of_git(folder)
     write_text(folder / "tables" / "speed.csv", to_csv(frame))

@@ -49,6 +49,8 @@ class Model(nn.Module):
     revision: ClassVar[int]
     # The same model as a competent user would write it, which `speed` times beside it.
     plain_form: ClassVar[type["Model"] | None] = None
+    # The same with every option that its library has for speed. `speed` takes the fastest of these.
+    stock_forms: ClassVar[Sequence[type["Model"]]] = ()
 
     batch_size: int | None = None  # training nodes an update; None is all of them
     _updates: Updates | None = None

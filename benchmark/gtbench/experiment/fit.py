@@ -23,6 +23,7 @@ from gtbench.data.splits import Split, evaluation_split, tuning_split
 from gtbench.experiment.metrics import merit_of, rounded, scores_of
 from gtbench.experiment.processor import processor_speed
 from gtbench.experiment.trainer import Trainer, build, predict
+from gtbench.nn import kernels
 from gtbench.records.cell import Conditions
 from gtbench.records.record import Environment, Failure, Merit, Point, Record, Run, Settings, Trial
 
@@ -70,7 +71,9 @@ def prepare_process() -> None:
     torch.set_num_threads(1)
     threadpool_limits(1)
     keep_freed_memory()
-    torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports for seconds, which is no cost of any model
+    # The first optimiser and the first compiled loop take seconds, which are no cost of any model.
+    torch.optim.SGD([torch.zeros(1)])
+    kernels.compiled()
 
 
 def execute(fit: Fit, device: str) -> Result:

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import warnings
 
 from gtbench._machine import release_freed_memory
 from gtbench.contract.config import BareConfig
@@ -10,10 +11,10 @@ from gtbench.data.graph import GraphData
 from gtbench.data.splits import evaluation_split
 from gtbench.experiment.search import clamped
 from gtbench.experiment.trainer import build, predict
-from gtbench.protocol.protocol import Protocol
+from gtbench.protocol.protocol import Protocol, Training
 
-# After the first epoch, which builds caches, epochs are timed until either of these is reached.
-_EPOCHS, _SECONDS = 9, 1.0
+# After the first round, which builds caches, rounds are timed until either of these is reached.
+_ROUNDS, _SECONDS = 9, 1.0
 
 
 def timed_config(model: type[Model], dataset: str, split: str, protocol: Protocol) -> BareConfig:
@@ -22,17 +23,20 @@ def timed_config(model: type[Model], dataset: str, split: str, protocol: Protoco
 
 
 def seconds_an_epoch(
-    model_class: type[Model], config: BareConfig, data: GraphData, kind: str, revision: str = ""
+    model_class: type[Model], config: BareConfig, data: GraphData, kind: str, rules: Training, revision: str = ""
 ) -> float:
-    """The median over several epochs, in processor time, which other work on the machine disturbs least."""
+    """With its share of validation, once past the first epochs: a round is the protocol's stride, and one validation.
+
+    The median over several rounds, in processor time, which other work on the machine disturbs least.
+    """
     release_freed_memory()
-    split = evaluation_split(data, kind, 0)
-    model = build(model_class, config, data, split.train, seed=0, revision=revision)
-    times: list[float] = []
-    while len(times) < 2 or (len(times) <= _EPOCHS and sum(times[1:]) < _SECONDS):
-        started = time.process_time()
-        if learns(model):
-            run_epoch(model)
-        predict(model, split.validation)
-        times.append(time.process_time() - started)
-    return statistics.median(times[1:])
+    split, times = evaluation_split(data, kind, 0), list[float]()
+    with warnings.catch_warnings(action="ignore"):  # torch calls its CSR layout a beta
+        model = build(model_class, config, data, split.train, seed=0, revision=revision)
+        while len(times) < 2 or (len(times) <= _ROUNDS and sum(times[1:]) < _SECONDS):
+            started = time.process_time()
+            for _ in range((rules.stride if times else 1) * learns(model)):
+                run_epoch(model)
+            predict(model, split.validation)
+            times.append(time.process_time() - started)
+    return statistics.median(times[1:]) / rules.stride

@@ -149,7 +149,10 @@ class Trainer:
         self._load(*live)
 
     def _weights(self) -> dict[str, Any]:
-        return copy.deepcopy(self.model.state_dict())
+        weights = self.model.state_dict()
+        for name, value in weights.items():
+            weights[name] = value.clone() if isinstance(value, Tensor) else copy.deepcopy(value)
+        return weights
 
     def _load(self, weights: dict[str, Any], stage: str) -> None:
         self.model.load_state_dict(weights)

@@ -5,20 +5,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from gtbench.nn import kernels
+from gtbench.nn.dense import Linear
+from gtbench.nn.entries import softmax_of_rows
+from gtbench.nn.heads import (
+    SHORT_SEQUENCE,
+    has_loops,
+    head_mix,
+    head_scores,
+    merge_heads,
+    mix_by_index,
+    scores_by_index,
+    split_heads,
+)
 from gtbench.nn.masks import Dropout, dropout
-from gtbench.nn.sparse import Pattern
 
-_SHORT_SEQUENCE = 32
 _SCORES_AT_ONCE = 2**25
-
-
-def split_heads(z: Tensor, heads: int) -> Tensor:
-    """… × tokens × h → … × heads × tokens × h/heads"""
-    return z.unflatten(-1, (heads, -1)).transpose(-2, -3)
-
-
-def merge_heads(z: Tensor) -> Tensor:
-    return z.transpose(-2, -3).flatten(-2)
 
 
 def distinct_values(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
@@ -28,28 +30,12 @@ def distinct_values(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
 
 
 def softmax(scores: Tensor) -> Tensor:
-    """Over the last axis. torch vectorises along that axis, so a short one is four times faster when moved first."""
+    """Over the last axis. torch vectorises along that axis, which is slow where it is short."""
     length = scores.shape[-1]
-    if length >= _SHORT_SEQUENCE or scores.device.type != "cpu":
+    if length >= SHORT_SEQUENCE or not kernels.handle(scores):
         return scores.softmax(dim=-1)
-    return _ShortSoftmax.apply(scores.reshape(-1, length)).view(scores.shape)
-
-
-class _ShortSoftmax(torch.autograd.Function):
-    @staticmethod
-    def forward(context: torch.autograd.function.FunctionCtx, scores: Tensor) -> Tensor:
-        weights = torch.empty_like(scores)
-        for block, target in zip(scores.split(8192), weights.split(8192), strict=True):  # a block stays in cache
-            target.copy_(block.T.clone(memory_format=torch.contiguous_format).softmax(dim=0).T)
-        context.save_for_backward(weights)
-        return weights
-
-    @staticmethod
-    def backward(context: torch.autograd.function.BackwardCFunction, *gradients: Tensor) -> Tensor:
-        (weights,) = context.saved_tensors
-        product = gradients[0] * weights
-        # A product with ones gives each row's sum in every column, faster than a short reduction does.
-        return product.addcmul_(product @ weights.new_ones(weights.shape[1], weights.shape[1]), weights, value=-1)
+    pointers = torch.arange(0, scores.numel() + 1, length, dtype=torch.int32)
+    return softmax_of_rows(pointers, scores.flatten()).view(scores.shape)
 
 
 class Attention(nn.Module):
@@ -58,62 +44,50 @@ class Attention(nn.Module):
     def __init__(self, hidden: int, heads: int, dropout: float, bias: bool = True) -> None:
         super().__init__()
         self.heads, self.probability, self.scale = heads, dropout, (hidden // heads) ** -0.5
-        self.query, self.key, self.value, self.output = (nn.Linear(hidden, hidden, bias) for _ in range(4))
+        self.query, self.key, self.value, self.output = (Linear(hidden, hidden, bias) for _ in range(4))
 
     def forward(self, z: Tensor, key_bias: Tensor | None = None) -> Tensor:
         """`z` is batch × tokens × h. `key_bias` (batch × tokens) is added to each key's scores: -inf masks it."""
-        query, key, value = (split_heads(layer(z), self.heads) for layer in (self.query, self.key, self.value))
+        query, key, value = self.query(z), self.key(z), self.value(z)
         bias = None if key_bias is None else key_bias[:, None, None, :]
         batch, length, _ = z.shape
         scores_a_query = batch * self.heads * length
-        if length >= _SHORT_SEQUENCE and not (self.training and self.probability):
-            mixed = functional.scaled_dot_product_attention(query, key, value, bias)  # stores no scores
-        elif length >= _SHORT_SEQUENCE and scores_a_query * length > _SCORES_AT_ONCE:
+        if length >= SHORT_SEQUENCE and not (self.training and self.probability):
+            query, key, value = (split_heads(one, self.heads) for one in (query, key, value))
+            mixed = merge_heads(functional.scaled_dot_product_attention(query, key, value, bias))  # stores no scores
+        elif length >= SHORT_SEQUENCE and scores_a_query * length > _SCORES_AT_ONCE:
             # Too many scores to keep: the backward pass computes them again, with the same masks.
-            parts = query.split(max(1, _SCORES_AT_ONCE // scores_a_query), dim=-2)
-            mixed = torch.cat(
-                [checkpoint(self._mix, part, key, value, bias, use_reentrant=False) for part in parts], -2
-            )
+            parts = query.split(max(1, _SCORES_AT_ONCE // scores_a_query), dim=1)
+            mixed = torch.cat([checkpoint(self._mix, part, key, value, bias, use_reentrant=False) for part in parts], 1)
         else:
             mixed = self._mix(query, key, value, bias)
-        return self.output(merge_heads(mixed))
+        return self.output(mixed)
 
     def _mix(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
-        scores = (query * self.scale) @ key.transpose(-1, -2)
+        scores = head_scores(query, key, self.heads).mul_(self.scale)
         weights = softmax(scores if bias is None else scores + bias)
-        return dropout(weights, self.probability, self.training) @ value
+        return head_mix(dropout(weights, self.probability, self.training), value)
 
     def by_index(self, table: Tensor, queries: Tensor, tokens: Tensor) -> Tensor:
         """The rows `queries` of `table` form `len(tokens)` equal groups, and group g attends to the rows `tokens[g]`.
 
         Keys and values are computed once for each row of the table.
         """
-        attend = self._in_place if table.device.type == "cpu" else self._gathered
-        return self.output(attend(table, queries, tokens))
-
-    def _gathered(self, table: Tensor, queries: Tensor, tokens: Tensor) -> Tensor:
-        """A GPU copies rows quickly, but would wait while the host transposes a sparse pattern."""
-        query = self.query(table.index_select(0, queries)).unflatten(0, (len(tokens), -1))
-        key, value = (
-            layer(table).index_select(0, tokens.flatten()).unflatten(0, tokens.shape)
-            for layer in (self.key, self.value)
-        )
-        query, key, value = (split_heads(z, self.heads) for z in (query, key, value))
-        return merge_heads(self._mix(query, key, value, None)).flatten(0, 1)
-
-    def _in_place(self, table: Tensor, queries: Tensor, tokens: Tensor) -> Tensor:
-        """Sparse products read the keys and values where they lie, which spares a CPU's memory traffic."""
-        tokens = tokens.repeat_interleave(len(queries) // len(tokens), dim=0)
         distinct, repeats = distinct_values(queries, len(table))
         query = (self.query(table.index_select(0, distinct)) * self.scale).index_select(0, repeats)
-        # Each head of each row becomes a row of its own, which takes no copy.
-        query, key, value = (z.view(len(z) * self.heads, -1) for z in (query, self.key(table), self.value(table)))
-        heads = torch.arange(self.heads, dtype=torch.int32, device=table.device)
-        index = (tokens.int()[:, None] * self.heads + heads[:, None]).flatten(0, 1)
-        pattern = Pattern.of_lists(index, len(key))
-        weights = softmax(pattern.sample(query, key).view(index.shape)).flatten()
-        mixed = pattern.multiply(dropout(weights, self.probability, self.training), value)
-        return mixed.view(len(queries), -1)
+        key, value = self.key(table), self.value(table)
+        if not has_loops(self.heads, table):
+            query = query.unflatten(0, (len(tokens), -1))
+            weights = self._weights(head_scores(query, functional.embedding(tokens, key), self.heads))
+            return self.output(head_mix(weights, functional.embedding(tokens, value)).flatten(0, 1))
+        if tokens.min() < 0 or tokens.max() >= len(table):
+            raise IndexError(f"tokens must be rows of the table, which has {len(table)}")
+        weights = self._weights(scores_by_index(query, key, tokens, self.heads))
+        return self.output(mix_by_index(weights, value, tokens))
+
+    def _weights(self, scores: Tensor) -> Tensor:
+        """The mask is drawn query by query, so that it does not depend on how the queries are grouped."""
+        return dropout(softmax(scores).transpose(1, 2), self.probability, self.training).transpose(1, 2)
 
 
 class EncoderBlock(nn.Module):
@@ -123,9 +97,7 @@ class EncoderBlock(nn.Module):
         super().__init__()
         self.attention_norm = nn.LayerNorm(hidden)
         self.attention = Attention(hidden, heads, attention_dropout)
-        self.feed_forward = nn.Sequential(
-            nn.LayerNorm(hidden), nn.Linear(hidden, inner), nn.GELU(), nn.Linear(inner, hidden)
-        )
+        self.feed_forward = nn.Sequential(nn.LayerNorm(hidden), Linear(hidden, inner), nn.GELU(), Linear(inner, hidden))
         self.dropout = Dropout(dropout)
 
     def forward(self, z: Tensor, key_bias: Tensor | None = None) -> Tensor:

@@ -8,7 +8,8 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from gtbench._machine import require_memory
-from gtbench.nn.masks import dropout, keep_mask
+from gtbench.nn.dense import product
+from gtbench.nn.masks import dropout
 from gtbench.nn.reuse import Recent, SharedStep
 from gtbench.nn.sparse import SparseMatrix
 
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
     from gtbench.nn.graph import Graph
 
 # A stored entry of a sparse product costs about as much as this many entries of a dense one.
-SPARSE_COST = 6
+SPARSE_COST, _SPARSE_COST_ON_A_GPU = 2, 6
+# From this share of nonzeros, a dropout mask covers every cell. It fixes a seed's masks, whatever the layout.
+_MASKED_BY_CELL = 1 / 6
 # Checking that a row of the weights is unchanged costs as much as this many entries of a dense product.
 _SHARING_COST = 200
 
@@ -27,21 +30,17 @@ class Features:
     def __init__(self, matrix: sparse.csr_array, device: torch.device) -> None:
         self.matrix, self.device = matrix, device
         cells = matrix.shape[0] * matrix.shape[1]
-        self.cost = min(SPARSE_COST * matrix.nnz, cells)  # of a product, for each column
+        entry_cost = SPARSE_COST if device.type == "cpu" else _SPARSE_COST_ON_A_GPU
+        self.cost = min(entry_cost * matrix.nnz, cells)  # of a product, for each column
         self._stored = SparseMatrix(matrix, device) if self.cost < cells else torch.tensor(matrix.toarray()).to(device)
+        self._by_cell = matrix.nnz >= _MASKED_BY_CELL * cells
         self._subsets: Recent[Features] = Recent()
 
     def project(self, weight: Tensor, probability: float = 0) -> Tensor:
         """Drop_p(X) W. Dropping a zero changes nothing, so the sparse layout masks its stored values alone."""
-        stored = self._stored
-        if isinstance(stored, SparseMatrix):
-            if probability == 0:
-                return stored @ weight
-            return stored.pattern.multiply(dropout(stored.values, probability), weight)
-        if probability == 0 or probability >= 1 or stored.device.type != "cpu":
-            return dropout(stored.to(weight.dtype), probability) @ weight
-        kept = stored.numpy() * keep_mask(stored.numel(), probability).reshape(stored.shape)
-        return torch.from_numpy(kept).to(weight.dtype) @ (weight / (1 - probability))
+        if isinstance(self._stored, SparseMatrix):
+            return self._stored.dropped_product(weight, probability, self._by_cell)
+        return product(dropout(self._stored.to(weight.dtype), probability), weight)
 
     def __matmul__(self, weight: Tensor) -> Tensor:
         return self.project(weight)
@@ -72,8 +71,8 @@ class FeatureLinear(nn.Module):
         """Without the bias, which must come after any propagation: the rows of Â do not sum to 1."""
         features = self._features if nodes is None else self._features.rows(nodes)
         if nodes is None and not self._probability and features.cost > _SHARING_COST * len(self.weight):
-            (product,) = self._shared(self.weight, lambda: [features.project(self.weight)])
-            return product if torch.is_grad_enabled() else product.clone()  # the kept value must stay as it is
+            (shared,) = self._shared(self.weight, lambda: [features.project(self.weight)])
+            return shared if torch.is_grad_enabled() else shared.clone()  # the kept value must stay as it is
         return features.project(self.weight, self._probability if self.training else 0)
 
     def forward(self, nodes: Tensor | None = None) -> Tensor:

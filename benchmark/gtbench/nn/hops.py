@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from gtbench.nn.dense import product
 from gtbench.nn.features import SPARSE_COST, FeatureLinear, Features
 from gtbench.nn.graph import Graph
 from gtbench.nn.operators import adjacency
@@ -24,12 +26,28 @@ _KEPT_ENTRIES = 7_000_000
 
 def smooth(operator: SparseMatrix, z: Tensor, hops: int, restart: float = 0) -> Tensor:
     """H ← (1 − restart) M H + restart Z, `hops` times from H = Z."""
-    smoothed = z
+    return _Smooth.apply(operator, z, hops, restart) if hops else z
+
+
+class _Smooth(torch.autograd.Function):
+    """A polynomial in M, so its gradient is the same polynomial in Mᵀ, and no step need be kept."""
+
+    @staticmethod
+    def forward(context: Any, operator: SparseMatrix, z: Tensor, hops: int, restart: float) -> Tensor:
+        context.transposed = operator._transposed_product, hops, restart
+        return _iterate(z, operator.__matmul__, hops, restart)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return None, _iterate(gradients[0], *context.transposed), None, None
+
+
+def _iterate(z: Tensor, multiply: Callable[[Tensor], Tensor], hops: int, restart: float) -> Tensor:
+    width = z.shape[1]
+    smoothed = z = nn.functional.pad(z, (0, -width % 8)) if width % 8 else z  # whole vectors are faster
     for _ in range(hops):
-        smoothed = operator @ smoothed
-        if restart:
-            smoothed = smoothed.lerp(z, restart)
-    return smoothed
+        smoothed = multiply(smoothed).lerp_(z, restart) if restart else multiply(smoothed)
+    return smoothed[:, :width].clone() if width % 8 else smoothed
 
 
 def polynomial_terms(operator: SparseMatrix, z: Tensor, hops: int, chebyshev: bool = False) -> Iterator[Tensor]:
@@ -66,9 +84,9 @@ class PropagatedLinear(nn.Module):
         sizes = list(map(len, nodes_by_term))
         wide = (term.index_select(0, nodes) for term, nodes in zip(self._wide_terms, nodes_by_term, strict=True))
         if sum(sizes) * len(weight) > _KEPT_ENTRIES:
-            return [rows.to(weight.dtype) @ weight for rows in wide]
+            return [product(rows.to(weight.dtype), weight) for rows in wide]
         key = (*sizes, torch.cat(list(nodes_by_term)).cpu().numpy().tobytes())
-        return list((self._recent(key, lambda: torch.cat(list(wide))).to(weight.dtype) @ weight).split(sizes))
+        return list(product(self._recent(key, lambda: torch.cat(list(wide))).to(weight.dtype), weight).split(sizes))
 
     def whole(self) -> Sequence[Tensor]:
         """Ψ_k(X) W for all nodes, without the bias."""

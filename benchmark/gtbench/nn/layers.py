@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from gtbench.nn.dense import Linear, product
 from gtbench.nn.features import FeatureLinear, Features
 from gtbench.nn.graph import Graph
 from gtbench.nn.masks import Dropout
 from gtbench.nn.operators import adjacency
+from gtbench.nn.sparse import SparseMatrix
 
 
 class Projection(nn.Module):
@@ -19,7 +21,7 @@ class Projection(nn.Module):
         self.linear = (
             FeatureLinear(inputs, width, bias=bias, dropout=dropout)
             if isinstance(inputs, Features)
-            else nn.Linear(inputs, width, bias)
+            else Linear(inputs, width, bias)
         )
         self.dropout = Dropout(dropout)
         if glorot:
@@ -30,8 +32,17 @@ class Projection(nn.Module):
         """W, as inputs × width."""
         return self.linear.weight if isinstance(self.linear, FeatureLinear) else self.linear.weight.T
 
-    def forward(self, z: Tensor | Features) -> Tensor:
-        return self.linear() if isinstance(z, Features) else self.linear(self.dropout(z))
+    def forward(self, z: Tensor | Features, nodes: Tensor | None = None) -> Tensor:
+        """With `nodes`, those rows alone; and so in the graph layers."""
+        if isinstance(z, Features):
+            return self.linear(nodes)
+        return self.linear(self.dropout(z if nodes is None else z.index_select(0, nodes)))
+
+    def propagated(self, operator: SparseMatrix, z: Tensor | Features, nodes: Tensor | None = None) -> Tensor:
+        """M Lin(Z), for an M whose rows sum to 1 or a layer without a bias. A few rows are cheaper gathered first."""
+        if nodes is None or isinstance(z, Features) or self.linear.weight.shape[0] < z.shape[1]:
+            return operator.rows(nodes) @ self(z)
+        return self.linear(operator.rows(nodes) @ self.dropout(z))
 
 
 class GCNLayer(nn.Module):
@@ -43,8 +54,8 @@ class GCNLayer(nn.Module):
         self.projection = Projection(inputs, width, glorot=True)
         self.bias = nn.Parameter(torch.zeros(width))
 
-    def forward(self, z: Tensor | Features) -> Tensor:
-        return self.operator @ self.projection(z) + self.bias
+    def forward(self, z: Tensor | Features, nodes: Tensor | None = None) -> Tensor:
+        return self.projection.propagated(self.operator, z, nodes).add_(self.bias)
 
 
 class GATLayer(nn.Module):
@@ -55,20 +66,22 @@ class GATLayer(nn.Module):
 
     def __init__(self, graph: Graph, inputs: int | Features, width: int, heads: int = 1) -> None:
         super().__init__()
-        self.edges, self.heads = adjacency(graph).pattern, heads
+        self.operator, self.heads = adjacency(graph), heads
         self.projection = Projection(inputs, width, glorot=True)
         bound = (6 / (heads + width // heads)) ** 0.5
         self.scorers = nn.Parameter(torch.empty(2, width).uniform_(-bound, bound))  # u and v
 
-    def forward(self, z: Tensor | Features) -> Tensor:
+    def forward(self, z: Tensor | Features, nodes: Tensor | None = None) -> Tensor:
         y = self.projection(z)
         if self.heads == 1:
-            return self._attend(y, self.scorers)
-        return torch.cat(list(map(self._attend, y.chunk(self.heads, 1), self.scorers.chunk(self.heads, 1))), dim=1)
+            return self._attend(y, self.scorers, nodes)
+        heads = zip(y.chunk(self.heads, 1), self.scorers.chunk(self.heads, 1), strict=True)
+        return torch.cat([self._attend(*head, nodes) for head in heads], dim=1)
 
-    def _attend(self, y: Tensor, scorers: Tensor) -> Tensor:
-        scores = nn.functional.leaky_relu(self.edges.pair_sum(*scorers @ y.T), 0.2)
-        return self.edges.multiply(self.edges.softmax(scores), y)
+    def _attend(self, y: Tensor, scorers: Tensor, nodes: Tensor | None) -> Tensor:
+        edges, (own, neighbour) = self.operator.rows(nodes).pattern, product(y, scorers.T).T
+        scores = nn.functional.leaky_relu(edges.pair_sum(own if nodes is None else own[nodes], neighbour), 0.2)
+        return edges.multiply(edges.softmax(scores), y)
 
 
 class Perceptron(nn.Module):
@@ -80,7 +93,7 @@ class Perceptron(nn.Module):
         super().__init__()
         self.first = FeatureLinear(graph, hidden, dropout=input_dropout)
         self.dropout = Dropout(dropout)
-        self.second = nn.Linear(hidden, graph.num_classes)
+        self.second = Linear(hidden, graph.num_classes)
         if glorot:
             _initialise_glorot(self.first)
             _initialise_glorot(self.second)

@@ -1,10 +1,13 @@
 """Dropout from raw random bytes. On a CPU, torch's own costs more than the layers around it."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from gtbench.nn import kernels
 
 
 def keep_mask(count: int, probability: float) -> np.ndarray:
@@ -24,8 +27,22 @@ def dropout(x: Tensor, probability: float, training: bool = True) -> Tensor:
         return x
     if x.device.type != "cpu" or probability >= 1:
         return nn.functional.dropout(x, probability)
-    mask = np.multiply(keep_mask(x.numel(), probability), np.float32(1 / (1 - probability)), dtype=np.float32)
-    return x * torch.from_numpy(mask).view(x.shape)
+    keep, scale = keep_mask(x.numel(), probability), 1 / (1 - probability)
+    if kernels.handle(x):
+        return _Masked.apply(x, keep, scale)
+    return x * torch.from_numpy(keep * np.float32(scale)).view(x.shape)
+
+
+class _Masked(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, keep: np.ndarray, scale: float) -> Tensor:
+        context.mask, result = (keep, scale), x.new_empty(x.shape)
+        kernels.run("masked", x.reshape(-1), keep, scale, result.view(-1))
+        return result
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return _Masked.apply(gradients[0], *context.mask), None, None
 
 
 class Dropout(nn.Module):

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from gtbench.nn.attention import EncoderBlock, distinct_values, softmax
+from gtbench.nn.dense import Linear
 from gtbench.nn.features import FeatureLinear
 from gtbench.nn.graph import Graph
+from gtbench.nn.heads import head_mix
 from gtbench.nn.hops import PropagatedLinear, smooth
 from gtbench.nn.operators import adjacency
 
@@ -27,14 +29,14 @@ class HopEncoder(nn.Module):
         self.blocks = nn.Sequential(*(block(*arguments) for _ in range(config.layers)))
         self.norm = nn.LayerNorm(hidden)
         self.readout = nn.Linear(2 * hidden, 1)
-        self.head = nn.Sequential(nn.Linear(hidden, half), nn.ReLU(), nn.Linear(half, classes))
+        self.head = nn.Sequential(Linear(hidden, half), nn.ReLU(), Linear(half, classes))
 
     def forward(self, tokens: Tensor) -> Tensor:
         z = self.norm(self.blocks(tokens))
         # The score is Lin([Z_0 ‖ Z_k]). Its Z_0 half and its bias are the same for every k, and cancel in the softmax.
         scores = z @ self.readout.weight[0, z.shape[-1] :]
         weights = nn.functional.pad(softmax(scores[:, 1:]), (1, 0), value=1.0)
-        return self.head((weights.unsqueeze(-1) * z).sum(dim=1))
+        return self.head(head_mix(weights[:, None, None], z)[:, 0])
 
 
 @dataclass(frozen=True)

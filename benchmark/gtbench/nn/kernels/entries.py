@@ -1,0 +1,90 @@
+"""Work on one number for each entry: of a sparse matrix's rows, or of a dropout mask."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from gtbench.nn.kernels.lanes import pointer
+
+__all__ = [
+    "gathered",
+    "masked",
+    "normalise_rows",
+    "pair_sum",
+    "pair_sum_gradient",
+    "softmax_gradient",
+    "subtract_row_maxima",
+]
+
+_INDEX, _VALUES = "i4[::1]", "f4[::1]"
+_ANY_ORDER = {"reassoc", "contract"}  # lets sums use vectors, and leaves infinities and NaN their meaning
+
+
+@njit(f"void({_VALUES}, b1[::1], f4, {_VALUES})", cache=True)
+def masked(values: Any, keep: Any, scale: Any, out: Any) -> None:
+    mask = keep.view(np.uint8)
+    for entry in range(len(values)):
+        out[entry] = values[entry] * (np.float32(mask[entry]) * scale)
+
+
+@njit(f"void({_VALUES}, {_INDEX}, {_VALUES})", cache=True)
+def gathered(values: Any, order: Any, out: Any) -> None:
+    source = pointer(values)
+    for entry in range(len(order)):
+        out[entry] = source[order[entry]]
+
+
+@njit(f"void({_INDEX}, {_INDEX}, {_VALUES}, {_VALUES}, {_VALUES})", cache=True)
+def pair_sum(pointers: Any, columns: Any, left: Any, right: Any, out: Any) -> None:
+    targets, rights, result = pointer(columns), pointer(right), pointer(out)
+    for row in range(len(left)):
+        own = left[row]
+        for entry in range(pointers[row], pointers[row + 1]):
+            result[entry] = own + rights[targets[entry]]
+
+
+@njit(f"void({_INDEX}, {_INDEX}, {_VALUES}, {_VALUES}, {_VALUES})", cache=True)
+def pair_sum_gradient(pointers: Any, columns: Any, gradient: Any, left: Any, right: Any) -> None:
+    """`right` must hold zeros."""
+    targets, rights, values = pointer(columns), pointer(right), pointer(gradient)
+    for row in range(len(left)):
+        total = np.float32(0)
+        for entry in range(pointers[row], pointers[row + 1]):
+            total += values[entry]
+            rights[targets[entry]] += values[entry]
+        left[row] = total
+
+
+@njit(f"void({_INDEX}, {_VALUES}, {_VALUES})", cache=True)
+def subtract_row_maxima(pointers: Any, scores: Any, out: Any) -> None:
+    values, result = pointer(scores), pointer(out)
+    for row in range(len(pointers) - 1):
+        largest, entries = np.float32(-np.inf), range(pointers[row], pointers[row + 1])
+        for entry in entries:
+            largest = values[entry] if values[entry] > largest else largest
+        for entry in entries:
+            result[entry] = values[entry] - largest
+
+
+@njit(f"void({_INDEX}, {_VALUES})", cache=True, fastmath=_ANY_ORDER, error_model="numpy")
+def normalise_rows(pointers: Any, weights: Any) -> None:
+    values = pointer(weights)
+    for row in range(len(pointers) - 1):
+        total, entries = np.float32(0), range(pointers[row], pointers[row + 1])
+        for entry in entries:
+            total += values[entry]
+        scale = np.float32(1) / total
+        for entry in entries:
+            values[entry] *= scale
+
+
+@njit(f"void({_INDEX}, {_VALUES}, {_VALUES}, {_VALUES})", cache=True, fastmath=_ANY_ORDER)
+def softmax_gradient(pointers: Any, weights: Any, gradient: Any, out: Any) -> None:
+    values, incoming, result = pointer(weights), pointer(gradient), pointer(out)
+    for row in range(len(pointers) - 1):
+        total, entries = np.float32(0), range(pointers[row], pointers[row + 1])
+        for entry in entries:
+            total += values[entry] * incoming[entry]
+        for entry in entries:
+            result[entry] = values[entry] * (incoming[entry] - total)
