@@ -146,6 +146,10 @@ class CoBFormer(Model):
         agreement = co_training(gcn[self.others], transformer[self.others], self.config.tau)
         return self.config.alpha * supervised + (1 - self.config.alpha) * agreement
 
+    @classmethod
+    def attention_scores(cls, config: CoBFormerConfig, nodes: int) -> float:
+        return config.layers * config.heads * nodes**2 / config.clusters
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [
             {"params": self.gcn.parameters(), "weight_decay": self.config.gcn_weight_decay},

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbench import Graph, TokenConfig, TokenTransformer, setting
-from gtbench.nn import EncoderBlock, HopEncoder, HopTokens, adjacency, eigenpairs, polynomial_terms
+from gtbench.nn import EXACT_UP_TO, EncoderBlock, HopEncoder, HopTokens, adjacency, eigenpairs, polynomial_terms
 
 
 @dataclass(frozen=True)
@@ -70,3 +70,7 @@ class NAGphormer(TokenTransformer):
 
     def forward(self, nodes: Tensor) -> Tensor:
         return self.encoder(self.tokens(nodes))
+
+    @classmethod
+    def footnote(cls, config: NAGphormerConfig, nodes: int) -> str | None:
+        return f"Approximate eigenvectors above {EXACT_UP_TO:,} nodes" if nodes > EXACT_UP_TO else None

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, EncoderBlock, Linear, Perceptron, eigenpairs, initialise_normal, product
+from gtbench.nn import EXACT_UP_TO, Dropout, EncoderBlock, Linear, Perceptron, eigenpairs, initialise_normal, product
 
 
 @dataclass(frozen=True)
@@ -121,4 +121,9 @@ class Specformer(Model):
     def footnote(cls, config: SpecformerConfig, nodes: int) -> str | None:
         if not config.truncates(nodes):
             return None
-        return f"Spectrum truncated to {config.eigenpairs} eigenpairs above {config.whole_spectrum_nodes:,} nodes"
+        pairs = f"{config.eigenpairs} {'approximate ' * (nodes > EXACT_UP_TO)}eigenpairs"
+        return f"Spectrum truncated to {pairs} above {config.whole_spectrum_nodes:,} nodes"
+
+    @classmethod
+    def attention_scores(cls, config: SpecformerConfig, nodes: int) -> float:
+        return 0 if config.truncates(nodes) else config.heads * nodes**2

@@ -19,7 +19,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbench import Graph, TokenConfig, TokenTransformer, setting
-from gtbench.nn import HopEncoder, HopTokens, partition, top_pagerank
+from gtbench.nn import EXACT_UP_TO, HopEncoder, HopTokens, partition, top_pagerank
 
 AUTHORS_CONTENT_PUSH = (1e-2, 100)  # the tolerance, and the cap on pops
 
@@ -88,3 +88,7 @@ class VCRGraphormer(TokenTransformer):
 
     def forward(self, nodes: Tensor) -> Tensor:
         return self.encoder(self.embed(nodes))
+
+    @classmethod
+    def footnote(cls, config: VCRGraphormerConfig, nodes: int) -> str | None:
+        return f"Approximate PageRank above {EXACT_UP_TO:,} nodes" if nodes > EXACT_UP_TO else None

@@ -16,7 +16,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from gtbench import Graph, Study, TokenTransformer
-from gtbench.nn import EncoderBlock, NodeTokens
+from gtbench.nn import EXACT_UP_TO, EncoderBlock, NodeTokens
 
 from .config import AUTHORS_SETTINGS, RELEASED, SwapGTConfig
 from .network import SwapNetwork
@@ -61,6 +61,10 @@ class SwapGT(SwapNetwork):
     def authors_settings(cls, dataset: str, split: str) -> SwapGTConfig | None:
         settings = AUTHORS_SETTINGS.get((dataset, split))
         return None if settings is None else replace(cls.starts[0], **settings)
+
+    @classmethod
+    def footnote(cls, config: SwapGTConfig, nodes: int) -> str | None:
+        return f"Approximate neighbour search above {EXACT_UP_TO:,} nodes" if nodes > EXACT_UP_TO else None
 
 
 class SwapGTReleased(SwapGT):

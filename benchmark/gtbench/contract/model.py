@@ -103,6 +103,11 @@ class Model(nn.Module):
         """How this configuration changes the model itself on a graph of this size."""
         return None
 
+    @classmethod
+    def attention_scores(cls, config: Any, nodes: int) -> float:
+        """How many an epoch computes, if that grows faster than the graph. Plans take all other work to be linear."""
+        return 0
+
 
 def named_outputs(output: Tensor | dict[str, Tensor]) -> dict[str, Tensor]:
     return output if isinstance(output, dict) else {"": output}

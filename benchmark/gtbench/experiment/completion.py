@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from statistics import fmean
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -21,10 +22,19 @@ from gtbench.records.cell import Cell, Progress, Records
 from gtbench.records.record import Failure, Record
 from gtbench.request import keep_scratch_out_of_git
 
-Missing = list[tuple[Cell, int]]  # each unfinished cell, with the number of fits that it adds
+
+class Lack(NamedTuple):
+    """What an unfinished cell adds."""
+
+    cell: Cell
+    fits: int
+    seconds_a_fit: float
 
 
-def missing_fits(cells: list[Cell], records: Records) -> Missing:
+Missing = list[Lack]
+
+
+def missing_fits(cells: list[Cell], records: Records) -> list[tuple[Cell, int]]:
     """Variants that are equal share their runs, and count once."""
     seen: set[str] = set()
     missing = []
@@ -41,18 +51,18 @@ def missing_fits(cells: list[Cell], records: Records) -> Missing:
 
 def announce(plan: Plan, in_detail: bool = False) -> Missing:
     """Print the plan and the time that it will take."""
-    missing = _with_packages(plan, missing_fits(plan.cells, plan.store.standing(plan.request.retry_failed)))
+    missing = _feasible(plan, missing_fits(plan.cells, plan.store.standing(plan.request.retry_failed)))
     workers = len(worker_devices(plan.request.resources))
     counts = (len(plan.roster.models), "model"), (len(plan.roster.datasets), "dataset"), (len(plan.cells), "cell")
     print(f"Plan ({plan.protocol.label}): {', '.join(plural(*count) for count in counts)}.")
     if not missing:
         print("Nothing to train.", flush=True)
         return missing
-    estimator, fits, seconds = Estimator(plan), Counter[str](), dict[str, float]()
-    for cell, count in missing:
+    fits, seconds = Counter[str](), dict[str, float]()
+    for cell, count, seconds_a_fit in missing:
         label = cell.label.partition(":")[0] if cell.study else cell.label
         fits[label] += count
-        seconds[label] = seconds.get(label, 0) + count * estimator.seconds_a_fit(cell)
+        seconds[label] = seconds.get(label, 0) + count * seconds_a_fit
     for label in fits if in_detail else ():
         print(f"  {label}: {plural(fits[label], 'fit')}, about {duration(seconds[label])}")
     total = sum(seconds.values())
@@ -69,7 +79,7 @@ def complete(plan: Plan) -> list[Progress]:
     plan.store.describe(plan.descriptions())
     if missing:
         with closing(open_executor(plan.request.resources)) as executor:
-            _show_progress(plan, missing, _train(plan, [cell for cell, _ in missing], Dispatcher(plan, executor)))
+            _show_progress(missing, _train(plan, [lack.cell for lack in missing], Dispatcher(plan, executor)))
     return [progress for cell in plan.cells if (progress := cell.progress(plan.store.records)).failures]
 
 
@@ -81,18 +91,27 @@ def _train(plan: Plan, cells: list[Cell], dispatcher: Dispatcher) -> Iterator[tu
         yield from dispatcher.fill([cell for cell in plan.cells if cell.label in waiting and not cell.awaits_base])
 
 
-def _with_packages(plan: Plan, missing: Missing) -> Missing:
-    names = dict.fromkeys(cell.model for cell, _ in missing)
+def _feasible(plan: Plan, counts: list[tuple[Cell, int]]) -> Missing:
+    """Less the models that lack a package, and the cells that cannot finish on this machine."""
+    names = dict.fromkeys(cell.model for cell, _ in counts)
     plan.unavailable = {name: advice for name in names if (advice := plan.roster.registry.entries[name].lacking)}
-    for advice in plan.unavailable.values():
-        notice(f"{advice}. It is left out")
-    return [(cell, count) for cell, count in missing if cell.model not in plan.unavailable]
+    counts, missing = [(cell, count) for cell, count in counts if cell.model not in plan.unavailable], []
+    if counts:
+        estimator = Estimator(plan, [cell for cell, _ in counts])
+        for cell, count in counts:
+            if reason := estimator.refusal(cell):
+                plan.unavailable[cell.label] = reason
+            else:
+                missing.append(Lack(cell, count, estimator.seconds_a_fit(cell)))
+    for reason in dict.fromkeys(plan.unavailable.values()):
+        notice(f"{reason}. It is left out")
+    return missing
 
 
 def _with_data(plan: Plan, missing: Missing) -> Missing:
     """Load and split every graph now, so that bad input is told before hours of work."""
     unavailable: dict[tuple[str, str], str] = {}
-    for name, split in dict.fromkeys((cell.dataset, cell.split) for cell, _ in missing):
+    for name, split in dict.fromkeys((lack.cell.dataset, lack.cell.split) for lack in missing):
         try:
             graph = plan.roster.datasets[name].graph_for(split)
         except UnavailableError as error:
@@ -108,12 +127,12 @@ def _with_data(plan: Plan, missing: Missing) -> Missing:
                 f"{name}: too small for the {split} split: {plural(len(small), 'class')} ({', '.join(small[:5])}"
                 f"{', …' * (len(small) > 5)}). Each gives at least one node to training, and keeps two if it can"
             )
-    return [(cell, count) for cell, count in missing if (cell.dataset, cell.split) not in unavailable]
+    return [lack for lack in missing if (lack.cell.dataset, lack.cell.split) not in unavailable]
 
 
-def _show_progress(plan: Plan, missing: Missing, finished: Iterator[tuple[Progress, Record]]) -> None:
-    estimator, console = Estimator(plan), Console(stderr=True)
-    total = sum(count for _, count in missing)
+def _show_progress(missing: Missing, finished: Iterator[tuple[Progress, Record]]) -> None:
+    console, seconds_a_fit = Console(stderr=True), {lack.cell.label: lack.seconds_a_fit for lack in missing}
+    total = sum(lack.fits for lack in missing)
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -122,12 +141,12 @@ def _show_progress(plan: Plan, missing: Missing, finished: Iterator[tuple[Progre
         TimeRemainingColumn(),
     )
     with ProgressBar(*columns, console=console, speed_estimate_period=86400, disable=not console.is_terminal) as bar:
-        seconds = sum(count * estimator.seconds_a_fit(cell) for cell, count in missing)
+        seconds = sum(lack.fits * lack.seconds_a_fit for lack in missing)
         job = bar.add_task(f"0/{total} fits", total=seconds)
         bar.advance(job, 1e-9)  # the speed is measured between samples, so the start needs one
         for done, (progress, record) in enumerate(finished, start=1):
             cell = progress.cell
-            bar.update(job, advance=estimator.seconds_a_fit(cell), description=f"{done}/{total} fits")
+            bar.update(job, advance=seconds_a_fit.get(cell.label, 0), description=f"{done}/{total} fits")
             if isinstance(record, Failure):
                 notice(f"{cell.label}: {record.of} {record.number} failed: {record.error}")
             if not progress.missing and not progress.failures:

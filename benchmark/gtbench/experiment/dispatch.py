@@ -90,12 +90,13 @@ class Dispatcher:
         data, key = plan.roster.datasets[cell.dataset].graph_for(cell.split), keys[number]
         where = (plan.roster.registry.entries[cell.model], self._executor.share(data), cell.conditions)
         if progress.config is not None:
-            return Fit(key, "run", number, *where, progress.config)
+            return Fit(key, "run", number, *where, progress.config, label=cell.label)
         if key not in self._drawn:
             seed = sampler_seed(cell.model, cell.split, data)
             configs = next_cohort(plan.protocol.tuner, plan.searches[cell.search], earlier, seed)
             self._drawn |= dict(zip(cohort.values(), configs, strict=False))
-        return Fit(key, "trial", number, *where, self._drawn[key]._values(), bars(plan.protocol.tuner, earlier))
+        config, rungs = self._drawn[key]._values(), bars(plan.protocol.tuner, earlier)
+        return Fit(key, "trial", number, *where, config, rungs, label=cell.label)
 
 
 @cache

@@ -1,49 +1,136 @@
-"""How long the missing fits will take, from the times of recorded ones."""
+"""How long the missing fits will take: from recorded fits like them, or from a probe of the model on the graph."""
 
+import tempfile
 from collections import defaultdict
+from contextlib import closing
+from dataclasses import astuple
 from statistics import fmean
 
+import loky
+import numpy as np
+
 from gtbench._files import shipped
-from gtbench.experiment.executors import worker_devices
+from gtbench._machine import GIGABYTE, describe_machine, total_memory
+from gtbench._messages import notice
+from gtbench.data.cache import Arrays, cached
+from gtbench.data.splits import evaluation_split
+from gtbench.experiment.executors import WORKER_ENVIRONMENT, worker_devices
 from gtbench.experiment.plan import Plan
+from gtbench.experiment.probe import SAMPLE_SIZES, Cost, probe, samples_of
 from gtbench.records.cell import Cell
 from gtbench.records.record import Failure
 from gtbench.records.store import Store
 
-# For a model and a graph of which nothing is recorded: an average fit, by node and epoch of patience.
+# For a model and a graph of which nothing is known: an average fit, by node and epoch of patience.
 _SECONDS_A_NODE_AND_EPOCH = 15 / (6000 * 30)
+_EPOCHS_A_PATIENCE = 4  # in a typical fit
+_PROBE_SECONDS = 120
+LONGEST_FIT = 24 * 3600
 
 
 class Estimator:
     """A fit's length is taken to grow with the patience, so that other protocols' records serve as a guide."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, cells: list[Cell]) -> None:
+        self._plan, self._devices = plan, worker_devices(plan.request.resources)
         self._nodes = {name: dataset.describe().nodes or 0 for name, dataset in plan.roster.datasets.items()}
         self._seconds: dict[tuple[object, ...], list[float]] = defaultdict(list)
-        on_cpu = worker_devices(plan.request.resources)[0] == "cpu"
-        graphs = {cell.conditions.graph for cell in plan.cells}
+        self._probed: dict[tuple[str, str, str], Cost] = {}
+        graphs = {cell.conditions.graph for cell in cells}
         # The shipped times serve even for a store that does not use the shipped results.
         for store in [plan.store] + ([] if shipped("results") in plan.store.folders else [Store([shipped("results")])]):
             for cell in (line.cells[0] for line in store.index.cells.values()):
                 if cell.conditions.graph in graphs:
-                    self._learn(cell, store, on_cpu)
+                    self._learn(cell, store)
+        if self._devices[0] == "cpu" and not plan.request.resources.scheduler:
+            with closing(_Prober(plan)) as prober:
+                for cell in filter(self._needs_probe, cells):
+                    if (cost := prober.cost_of(cell)) is not None:
+                        self._probed[_place(cell)] = cost
 
     def seconds_a_fit(self, cell: Cell) -> float:
-        """The mean of the most alike recorded fits, else a guess from the graph's size."""
+        """The mean of the most alike recorded fits, else the probe's figure, else a guess from the graph's size."""
+        rules = cell.conditions
+        if cost := self._probed.get(_place(cell)):
+            epochs = min(rules.epochs, _EPOCHS_A_PATIENCE * rules.patience)
+            return cost.once / (cell.trials + cell.runs) + cost.set_up + epochs * cost.epoch
         known = next(filter(None, map(self._seconds.get, _likenesses(cell))), None)
         if known is None:
-            return 0.5 + _SECONDS_A_NODE_AND_EPOCH * self._nodes[cell.dataset] * cell.conditions.patience
-        return max(0.1, fmean(known) * cell.conditions.patience)
+            return 0.5 + _SECONDS_A_NODE_AND_EPOCH * self._nodes[cell.dataset] * rules.patience
+        return max(0.1, fmean(known) * rules.patience)
 
-    def _learn(self, cell: Cell, store: Store, on_cpu: bool) -> None:
+    def refusal(self, cell: Cell) -> str:
+        """Why the cell cannot finish on this machine; empty if it can."""
+        cost, start = self._probed.get(_place(cell)), f"{cell.model} cannot finish on {cell.dataset}, {cell.split}"
+        if cost and cost.stored > total_memory():
+            needed, there = cost.stored / GIGABYTE, total_memory() / GIGABYTE
+            return f"{start}: an epoch needs over {needed:,.0f} GB of memory, and this machine has {there:,.0f} GB"
+        if cost and (seconds := self.seconds_a_fit(cell)) > LONGEST_FIT:
+            return f"{start}: one fit would take about {duration(seconds)}, and the limit is {duration(LONGEST_FIT)}"
+        return ""
+
+    def _needs_probe(self, cell: Cell) -> bool:
+        """Planning reads no built-in graph, and a small graph is trained sooner than it is probed."""
+        large = not self._plan.roster.datasets[cell.dataset].builtin and self._nodes[cell.dataset] >= SAMPLE_SIZES[0]
+        recorded = any(map(self._seconds.get, _likenesses(cell)[:-1]))
+        return large and not recorded and not cell.awaits_base and _place(cell) not in self._probed
+
+    def _learn(self, cell: Cell, store: Store) -> None:
         progress, seconds = cell.progress(store.records), []
         for fit in (*progress.trials, *progress.runs):
             environment = store.environments.get(fit.environment)
             # A GPU's times say nothing of a CPU's.
-            if not isinstance(fit, Failure) and environment and (environment.device == "cpu") == on_cpu:
+            alike = environment and (environment.device == "cpu") == (self._devices[0] == "cpu")
+            if alike and not isinstance(fit, Failure):
                 seconds.append(fit.seconds / cell.conditions.patience)
         for likeness in _likenesses(cell):
             self._seconds[likeness] += seconds
+
+
+class _Prober:
+    """Probes in a worker, which a model may crash or hang, and keeps what it finds on disk."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._told = plan, set[str]()
+        self._pool: loky.ProcessPoolExecutor | None = None
+        self._scratch = tempfile.TemporaryDirectory()  # a cache of its own, so that it times all set-up
+
+    def cost_of(self, cell: Cell) -> Cost | None:
+        plan, rules = self._plan, cell.conditions
+        settings = plan.searches[cell.search].starts[0]._values() if cell.config is None else cell.config
+
+        def measure() -> Arrays:
+            if cell.dataset not in self._told:
+                self._told.add(cell.dataset)
+                notice(f"timing each model on samples of {cell.dataset}")
+            data = plan.roster.datasets[cell.dataset].graph_for(cell.split)
+            samples = samples_of(data, evaluation_split(data, cell.split, 0))
+            environment = WORKER_ENVIRONMENT | {"GTBENCH_DATA": self._scratch.name}
+            self._pool = self._pool or loky.ProcessPoolExecutor(1, env=environment)
+            work = (plan.roster.registry.entries[cell.model], settings, samples, len(data.labels), rules.training)
+            future = self._pool.submit(probe, *work)
+            try:
+                return {"cost": np.array(astuple(future.result(_PROBE_SECONDS)))}
+            except (Exception, SystemExit):  # the fits will tell what is wrong with the model
+                self._stop()
+                return {}
+
+        key = [cell.model, rules.revision, rules.graph, cell.split, rules.stride, settings, describe_machine()]
+        found = cached("probe", key, measure)
+        return Cost(*found["cost"].tolist()) if found else None
+
+    def _stop(self) -> None:
+        if self._pool:
+            self._pool.shutdown(kill_workers=True)
+        self._pool = None
+
+    def close(self) -> None:
+        self._stop()
+        self._scratch.cleanup()
+
+
+def _place(cell: Cell) -> tuple[str, str, str]:
+    return cell.model, cell.dataset, cell.split
 
 
 def _likenesses(cell: Cell) -> list[tuple[object, ...]]:
@@ -55,4 +142,4 @@ def _likenesses(cell: Cell) -> list[tuple[object, ...]]:
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"

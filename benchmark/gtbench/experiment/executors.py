@@ -27,7 +27,7 @@ from gtbench.experiment.fit import Fit, Result, execute
 from gtbench.request import Resources
 
 _MEMORY_A_WORKER = 4 * GIGABYTE
-_WORKER_ENVIRONMENT = {
+WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     "LOKY_MAX_MEMORY_LEAK_SIZE": str(2 * GIGABYTE),  # by default, loky takes a large fit for a leak and restarts
 }
@@ -98,7 +98,7 @@ class LocalExecutor:
                 return self._busy[slot]
             self._pools[slot].shutdown(kill_workers=True)
         self._pools[slot] = loky.ProcessPoolExecutor(
-            1, initializer=_start_worker, initargs=(os.getpid(), self._folder), env=_WORKER_ENVIRONMENT
+            1, initializer=_start_worker, initargs=(os.getpid(), self._folder), env=WORKER_ENVIRONMENT
         )
         # Ctrl-C reaches the whole process group. A worker inherits ignoring it, and so stays quiet.
         main_thread = threading.current_thread() is threading.main_thread()

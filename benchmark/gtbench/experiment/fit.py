@@ -3,6 +3,7 @@
 import errno
 import math
 import platform
+import sys
 import time
 from dataclasses import dataclass, field
 from functools import cache
@@ -29,6 +30,7 @@ from gtbench.records.record import Environment, Failure, Merit, Point, Record, R
 
 TRIAL_SEED = 1_000_000  # no run's; the same for all trials, so that they differ in their settings alone
 _CURVE_POINTS = 12
+_SECONDS_BETWEEN_STATUS = 60
 # These say nothing of the model, so they stop the command and record nothing.
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.EACCES)
 
@@ -44,6 +46,7 @@ class Fit:
     config: Settings
     bars: dict[int, Merit | None] = field(default_factory=dict)  # by rung, what a trial must reach
     label_unlabelled: bool = False
+    label: str = ""  # its cell's, for messages
 
     def split(self, data: GraphData) -> Split:
         conditions = self.conditions
@@ -110,7 +113,16 @@ def _train_and_score(fit: Fit, model_class: type[Model], data: GraphData, device
         return bar is None or rungs[rung].rank >= bar.rank
 
     trainer = Trainer(model, split.validation, data.labels[split.validation], conditions.metric, conditions.training)
-    kept = trainer.train(fit.bars, passes, lambda: memory.append(process.memory_info().rss))
+    told = time.monotonic()
+
+    def after_epoch() -> None:
+        nonlocal told
+        memory.append(process.memory_info().rss)
+        if time.monotonic() - told >= _SECONDS_BETWEEN_STATUS:
+            told, clear = time.monotonic(), "\r\x1b[K" * sys.stderr.isatty()  # the command's progress bar is there
+            print(f"{clear}  {fit.label or fit.model.name}, {fit.kind} {fit.number}: {trainer.status}", file=sys.stderr)
+
+    kept = trainer.train(fit.bars, passes, after_epoch)
     details: dict[str, Any]
     if fit.kind == "trial":
         details = {"objective": objective(kept.output), "rungs": rungs, "cut": trainer.cut}

@@ -34,7 +34,7 @@ class Plan:
     groups: list[Cells] = field(default_factory=list)
     searches: dict[str, Search] = field(default_factory=dict)  # by the hash that a cell holds
     studies: dict[tuple[str, str], Study] = field(default_factory=dict)  # by model and name
-    unavailable: dict[str, str] = field(default_factory=dict)  # models that lack a package, and what to install
+    unavailable: dict[str, str] = field(default_factory=dict)  # models and cells that cannot train here, and why
 
     @property
     def cells(self) -> list[Cell]:

@@ -72,6 +72,11 @@ class Trainer:
         self.curve: list[Point] = []
         self._best: Checkpoint | None = None
 
+    @property
+    def status(self) -> str:
+        best = self._best and f", best validation score {100 * self._best.merit.score:.2f} at epoch {self._best.epoch}"
+        return f"epoch {self.epochs}{best or ''}"
+
     def train(
         self,
         rungs: Collection[int] = (),
@@ -107,7 +112,7 @@ class Trainer:
                 self.curve.append(Point(self.epochs, loss, None, None))
                 self._best = None
             elif rules.validates(epoch) or at_rung or epoch == length:
-                merits = self._validate()
+                merits = self.validate()
                 leading = max(merits.values(), key=lambda merit: merit.rank)
                 self.curve.append(Point(self.epochs, loss, leading.score, leading.loss))
                 for name, merit in merits.items():
@@ -122,7 +127,7 @@ class Trainer:
                     return
         self.hit_limit = stage.keep != "last" and length == rules.epochs
 
-    def _validate(self) -> dict[str, Merit]:
+    def validate(self) -> dict[str, Merit]:
         """Each output's merit. A new best is copied."""
         outputs = predict(self.model, self._nodes)
         merits = {name: merit_of(logits, self._labels, self._metric) for name, logits in outputs.items()}
@@ -133,7 +138,7 @@ class Trainer:
 
     def _ensure_checkpoint(self) -> Checkpoint:
         if self._best is None:
-            self._validate()
+            self.validate()
         assert self._best is not None
         return self._best
 

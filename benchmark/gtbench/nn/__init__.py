@@ -1,5 +1,6 @@
 """What models share. The names in `__all__` are public; the submodules are private."""
 
+from gtbench.nn.approximate import EXACT_UP_TO
 from gtbench.nn.attention import Attention, EncoderBlock
 from gtbench.nn.dense import Linear, product
 from gtbench.nn.features import FeatureLinear, Features
@@ -16,6 +17,7 @@ from gtbench.nn.spectrum import eigenpairs
 from gtbench.nn.tokens import HopEncoder, NodeTokens
 
 __all__ = [
+    "EXACT_UP_TO",
     "Attention",
     "Dropout",
     "EncoderBlock",

@@ -8,6 +8,9 @@ from torch import Tensor
 
 from gtbench._machine import require_memory
 from gtbench.data.cache import Arrays
+from gtbench.nn import approximate
+from gtbench.nn.approximate import CPU
+from gtbench.nn.dense import product
 from gtbench.nn.features import SPARSE_COST, Features
 from gtbench.nn.graph import Graph
 from gtbench.nn.hops import smooth
@@ -18,7 +21,6 @@ from gtbench.nn.sparse import SparseMatrix
 BLOCK = 128
 # One search serves every k up to this.
 CACHED_NEIGHBOURS = 24
-CPU = torch.device("cpu")
 
 
 def most_similar(graph: Graph, count: int, *, cosine: bool, hops: int = 0, restart: float = 0) -> Tensor:
@@ -26,10 +28,13 @@ def most_similar(graph: Graph, count: int, *, cosine: bool, hops: int = 0, resta
     wanted = min(max(count, CACHED_NEIGHBOURS), graph.num_nodes - 1)
 
     def search() -> Arrays:
+        operator = SparseMatrix(normalised(graph._adjacency, "symmetric", 1), CPU, symmetric=True)
+        if graph.num_nodes > approximate.EXACT_UP_TO:
+            return {"nodes": approximate.nearest(graph._features, operator, wanted, cosine, hops, restart)}
         # Allocated first: small results kept between the large blocks would stop the heap from reusing them.
         found = torch.empty(graph.num_nodes, wanted, dtype=torch.int32)
         order = torch.from_numpy(shuffled_order(graph.num_nodes))
-        for start, scores in _similarity_blocks(graph, cosine, hops, restart):
+        for start, scores in _similarity_blocks(graph, operator, cosine, hops, restart):
             scores.diagonal(start).fill_(-torch.inf)
             found[start : start + BLOCK] = top_columns(scores, wanted, order, start)
         return {"nodes": found.numpy()}
@@ -61,10 +66,11 @@ def unit_columns(size: int, start: int, stop: int) -> Tensor:
     return block
 
 
-def _similarity_blocks(graph: Graph, cosine: bool, hops: int, restart: float) -> Iterator[tuple[int, Tensor]]:
+def _similarity_blocks(
+    graph: Graph, operator: SparseMatrix, cosine: bool, hops: int, restart: float
+) -> Iterator[tuple[int, Tensor]]:
     """Rows of H Hᵀ, for H = smooth(X). A row's own norm does not change its order, so only columns are divided."""
     nodes, width = graph._features.shape
-    operator = SparseMatrix(normalised(graph._adjacency, "symmetric", 1), CPU, symmetric=True)
     features = Features(graph._features, CPU)
     starts = range(0, nodes, BLOCK)
     through_factors = 3 * (features.cost + SPARSE_COST * hops * len(operator.values))
@@ -85,6 +91,6 @@ def _similarity_blocks(graph: Graph, cosine: bool, hops: int, restart: float) ->
         require_memory(3 * 4 * nodes * width, "the similarity search")
         smoothed = smooth(operator, torch.from_numpy(graph._features.toarray()), hops, restart)
         norms = smoothed.norm(dim=1) if cosine else None
-        blocks = (smoothed[start : start + BLOCK] @ smoothed.T for start in starts)
+        blocks = (product(smoothed[start : start + BLOCK], smoothed.T) for start in starts)
     for start, scores in zip(starts, blocks, strict=True):
         yield start, scores if norms is None else scores.div_(norms.clamp(min=torch.finfo().tiny))

@@ -7,6 +7,7 @@ import torch
 from scipy import sparse
 
 from gtbench.data.cache import Arrays
+from gtbench.nn import approximate
 from gtbench.nn.graph import Graph
 from gtbench.nn.neighbours import BLOCK, CACHED_NEIGHBOURS, CPU, top_columns, unit_columns
 from gtbench.nn.operators import normalised
@@ -22,7 +23,7 @@ def top_pagerank(
 ) -> tuple[np.ndarray, np.ndarray]:
     """n × count nodes and their scores, with virtual node n + groups[i] joined to members[i].
 
-    The scores are exact, or come from forward push with `push` = (tolerance, cap on pops).
+    The scores are exact up to `EXACT_UP_TO` nodes, or come from forward push with `push` = (tolerance, cap on pops).
     Where a node reaches too few others, the rest of its scores are 0.
     """
     kept = max(count, CACHED_NEIGHBOURS)
@@ -34,10 +35,12 @@ def top_pagerank(
         order = np.concatenate([shuffled_order(graph.num_nodes), np.arange(graph.num_nodes, augmented.shape[0])])
         augmented = renumbered(augmented, order)
         nodes, scores = np.zeros((graph.num_nodes, kept), np.int32), np.zeros((graph.num_nodes, kept), np.float32)
-        if push is None:
-            _fill_exact(augmented, nodes, scores)
-        else:
+        if push is not None:
             _fill_pushed(augmented, nodes, scores, *push)
+        elif graph.num_nodes > approximate.EXACT_UP_TO:
+            approximate.fill_pagerank(normalised(augmented, "row", 0), nodes, scores, RESTART)
+        else:
+            _fill_exact(augmented, nodes, scores)
         rows = np.argsort(order)[: graph.num_nodes]
         return {"nodes": order[nodes[rows]].astype(np.int32), "scores": scores[rows]}
 
@@ -67,9 +70,9 @@ def _fill_pushed(
 ) -> None:
     neighbours = np.split(adjacency.indices, adjacency.indptr[1:-1])
     thresholds = RESTART * tolerance * np.diff(adjacency.indptr)
+    residual = np.zeros(adjacency.shape[0])
     for source in range(len(nodes)):
         estimates: dict[int, float] = defaultdict(float)
-        residual = np.zeros(adjacency.shape[0])
         residual[source], stack = RESTART, [source]
         for _ in range(cap):
             if not stack:
@@ -79,5 +82,7 @@ def _fill_pushed(
             estimates[node] += mass
             residual[around] += (1 - RESTART) * mass / max(len(around), 1)
             stack += [other for other in around[residual[around] >= thresholds[around]].tolist() if other not in stack]
+        for node in estimates:  # clearing all of it for every source would be quadratic
+            residual[neighbours[node]] = 0
         best = sorted(estimates, key=lambda node: (-estimates[node], node))[: nodes.shape[1]]
         nodes[source, : len(best)], scores[source, : len(best)] = best, [estimates[node] for node in best]

@@ -7,6 +7,7 @@ from scipy.sparse.linalg import eigsh
 
 from gtbench._machine import require_memory
 from gtbench.data.cache import Arrays
+from gtbench.nn import approximate
 from gtbench.nn.graph import Graph
 from gtbench.nn.operators import normalised
 from gtbench.nn.order import renumbered, shuffled_order
@@ -56,12 +57,20 @@ def _decompose_component(laplacian: sparse.csr_array, low: int, high: int) -> tu
     size = laplacian.shape[0]
     if size <= _LANCZOS_RATIO * (low + high):
         return linalg.eigh(laplacian.toarray(), overwrite_a=True, driver="evd")
+    if size > approximate.EXACT_UP_TO:
+        adjacency = sparse.csr_array(sparse.eye_array(size) - laplacian)
+        ends = [
+            (sign, *approximate.leading_eigenpairs(sign * adjacency, count))
+            for sign, count in ((1, low), (-1, high))
+            if count
+        ]
+        return np.concatenate([1 - sign * values for sign, values, _ in ends]), np.hstack([end[2] for end in ends])
     # ARPACK's tolerance is relative to the eigenvalue, so the spectrum is moved away from zero.
     shifted = laplacian + sparse.eye_array(size)
     start = np.random.RandomState(0).standard_normal(size)
-    ends = [
+    found = [
         eigsh(shifted, count, which=end, v0=start, tol=1e-9, ncv=min(size, max(2 * count + 1, 64)))
         for count, end in ((low, "SA"), (high, "LA"))
         if count
     ]
-    return np.concatenate([values for values, _ in ends]) - 1, np.hstack([vectors for _, vectors in ends])
+    return np.concatenate([values for values, _ in found]) - 1, np.hstack([vectors for _, vectors in found])
