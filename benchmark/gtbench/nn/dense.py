@@ -1,5 +1,4 @@
-"""Dense products through NumPy's BLAS. torch's own runs well below the processor's speed on AMD, most of all when
-one side is narrow. Both compute in float32."""
+"""Dense products in float32. On AMD processors, torch's own run well below the speed that the core can reach."""
 
 from typing import Any
 
@@ -10,45 +9,60 @@ from torch import Tensor, nn
 from gtbench.nn import kernels
 
 _WORTH_A_CALL = 500_000  # multiplications
-_NARROW = 64
+_NARROW = 16
+_NO_BIAS = np.zeros(0, np.float32)
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right`, for two matrices or two equal batches of them."""
-    if left.numel() * right.shape[-1] < _WORTH_A_CALL or left.dim() != right.dim() or not kernels.handle(left, right):
-        return left @ right
-    return _Product.apply(left, right)
+    return _apply(left, right, None) if _suits(left, right) else left @ right
 
 
 class Linear(nn.Linear):
     """`torch.nn.Linear`, faster on a CPU."""
 
     def forward(self, z: Tensor) -> Tensor:
-        if z.numel() * self.out_features < _WORTH_A_CALL or not kernels.handle(z, self.weight):
+        if z.numel() * self.out_features < _WORTH_A_CALL or z.shape[-1] != self.weight.shape[1]:
             return super().forward(z)
-        result = _Product.apply(z.reshape(-1, z.shape[-1]), self.weight.T)
-        result = result if self.bias is None else result.add_(self.bias)
+        if not kernels.handle(z, self.weight):
+            return super().forward(z)
+        result = _apply(z.reshape(-1, z.shape[-1]), self.weight.T, self.bias)
         return result if z.dim() == 2 else result.view(*z.shape[:-1], -1)
+
+
+def _suits(left: Tensor, right: Tensor) -> bool:
+    if left.numel() * right.shape[-1] < _WORTH_A_CALL or not 2 <= left.dim() == right.dim() <= 3:
+        return False
+    return (*left.shape[:-2], left.shape[-1]) == right.shape[:-1] and kernels.handle(left, right)
+
+
+def _apply(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
+    return _Product.apply(left, right, bias) if torch.is_grad_enabled() else _multiply(left, right, bias)
+
+
+def _multiply(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
+    first, second = left.detach().numpy(), right.detach().numpy()
+    if left.dim() == 2:
+        first, second = first[None], second[None]
+    # The loop's vectors lie along the result's rows, so a narrow result is computed transposed where that is as easy.
+    if turned := bias is None and first.strides[1] == 4 and second.shape[2] <= _NARROW < first.shape[1]:
+        first, second = second.mT, first.mT
+    result = left.new_empty(*left.shape[:-2], first.shape[1], second.shape[2])
+    start = _NO_BIAS if bias is None else bias.detach().contiguous().numpy()
+    kernels.compiled()["dense_product"](first, second, start, result.numpy().reshape(len(first), *result.shape[-2:]))
+    return result.mT.contiguous() if turned else result
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
+    def forward(context: Any, left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
         context.save_for_backward(left, right)
-        # BLAS needs one packed axis, and reads a long transposed matrix fastest as the second factor.
-        left, right = (one if one.mT.is_contiguous() else one.contiguous() for one in (left, right))
-        turned = not left.is_contiguous() and right.shape[-1] <= _NARROW < left.shape[-2]
-        first, second = (right.mT, left.mT) if turned else (left, right)
-        result = first.new_empty(*first.shape[:-1], second.shape[-1])
-        with np.errstate(all="ignore"):  # the trainer reports a fit that diverges
-            np.matmul(first.detach().numpy(), second.detach().numpy(), out=result.numpy())
-        return result.mT.contiguous() if turned else result
+        return _multiply(left, right, bias)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (gradient,), (left, right), needed = gradients, context.saved_tensors, context.needs_input_grad
-        for_left = product(gradient, right.mT) if needed[0] else None
-        if not needed[1]:
-            return for_left, None
-        # In the layout of `right`, so that autograd need not copy it.
-        return for_left, product(left.mT, gradient) if right.is_contiguous() else product(gradient.mT, left).mT
+        for_left, for_right = product(gradient, right.mT) if needed[0] else None, None
+        if needed[1]:  # in the layout of `right`, so that autograd need not copy it
+            for_right = product(left.mT, gradient) if right.is_contiguous() else product(gradient.mT, left).mT
+        return for_left, for_right, gradient.sum(dim=0) if needed[2] else None

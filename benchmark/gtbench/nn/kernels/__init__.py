@@ -10,7 +10,7 @@ from importlib import import_module
 import torch
 from torch import Tensor
 
-_MODULES = ("products", "entries", "groups")
+_MODULES = ("dense", "products", "entries", "groups")
 
 
 def handle(*tensors: Tensor) -> bool:
