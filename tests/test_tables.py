@@ -14,7 +14,7 @@ from hypothesis import given, strategies
 from gtbench import GtbenchError
 from gtbench.data import limits
 from gtbench.data.catalog import open_dataset
-from gtbench.data.tables.features import parse_number
+from gtbench.data.tables.numbers import parse_number
 from helpers import SAMPLES
 
 NODES = "id,label,size,kind\n007,a,1.5,red\n7,NA,-2.25,blue\nNA,a,4,red\nx,,0.5,Ｂlue.\n"

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gtbench._api import run
+    from gtbench._api import fit, run
     from gtbench._messages import GtbenchError
     from gtbench.contract.config import BareConfig, Config, decay, depth, learning_rate, rate, setting, width
     from gtbench.contract.model import Model
@@ -28,6 +28,7 @@ __all__ = [
     "TokenTransformer",
     "decay",
     "depth",
+    "fit",
     "learning_rate",
     "rate",
     "run",
@@ -37,7 +38,7 @@ __all__ = [
 
 # Imported on first use, so that `--help` and `report` never load torch.
 _HOMES = {
-    "_api": ("run",),
+    "_api": ("fit", "run"),
     "_messages": ("GtbenchError",),
     "contract.config": ("BareConfig", "Config", "decay", "depth", "learning_rate", "rate", "setting", "width"),
     "contract.model": ("Model",),

@@ -4,11 +4,14 @@ import hashlib
 import json
 import os
 import tomllib
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from gtbench._messages import GtbenchError
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -22,6 +25,13 @@ def shipped(folder: str) -> Path:
 def plugin_folders(folder: str) -> list[Path]:
     """The shipped folder, then the one of that name in the working directory."""
     return list(dict.fromkeys([shipped(folder), Path(folder).resolve()]))
+
+
+def plugin_files(folder: Path, pattern: str) -> list[Path]:
+    """In a clone of the project, its own copies of the shipped files are not a user's."""
+    ours = shipped(folder.name)
+    in_a_clone = folder != ours and (folder.parent / "benchmark" / "gtbench" / "builtin.toml").is_file()
+    return [path for path in sorted(folder.glob(pattern)) if not (in_a_clone and (ours / path.name).exists())]
 
 
 @cache
@@ -55,6 +65,24 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def require_target(path: Path, content: str, holds_it: Callable[[Path], bool]) -> None:
+    """A file that the user names may be new, or an earlier output of the same kind. Told before any long work."""
+    if path.is_dir() or (path.is_file() and path.stat().st_size and not holds_it(path)):
+        raise GtbenchError(f"{path} exists and does not hold {content}; name another file")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise GtbenchError(f"{path} cannot be written: {folder} is not a folder that you may write to")
+
+
+def members_of(archive: Path) -> list[str]:
+    """None, if it is no zip archive."""
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            return opened.namelist()
+    except (zipfile.BadZipFile, OSError):
+        return []
 
 
 def write_text(path: Path, text: str) -> None:

@@ -34,8 +34,10 @@ def require_memory(size: float, purpose: str) -> None:
 def keep_freed_memory() -> None:
     """glibc maps every large tensor afresh, and the page faults cost more than the arithmetic."""
     if platform.libc_ver()[0] == "glibc":
-        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, GIGABYTE)
+        set_option = ctypes.CDLL(None).mallopt
+        # Up to 2.34 it refuses more than 32 MB. The second option alone would freeze the first at its small default.
+        if any(set_option(_M_MMAP_THRESHOLD, size) for size in (GIGABYTE, 32 * 2**20)):
+            set_option(_M_TRIM_THRESHOLD, GIGABYTE)
 
 
 def release_freed_memory() -> None:

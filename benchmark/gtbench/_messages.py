@@ -7,6 +7,10 @@ class GtbenchError(Exception):
     """Bad arguments or input. The message names the cause, so the command line shows no traceback."""
 
 
+class DeviceError(GtbenchError):
+    """It stops the command, and no record is kept: a failure would stand for every later machine too."""
+
+
 def notice(message: str) -> None:
     print(f"note: {message}", file=sys.stderr)
 

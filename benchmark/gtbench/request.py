@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ class Selection:
     splits: Sequence[str] | None = None
     studies: Sequence[str] | None = None
     plugins: Sequence[str | Path] = ()
+    sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # each field's values
 
     @property
     def narrows(self) -> bool:
@@ -37,7 +38,7 @@ class Selection:
 class Resources:
     """Where fits run. Nothing here changes a number."""
 
-    jobs: int | None = None
+    jobs: int | None = None  # 0 is the command's own process
     device: Sequence[str] = ("auto",)
     scheduler: str | None = None
 
@@ -83,7 +84,7 @@ class Request:
         for name in _LISTS:
             if name in flags and not isinstance(flags[name], list | tuple):
                 flags[name] = [flags[name]]
-        for name, least in (("trials", 0), ("runs", 1), ("jobs", 1)):
+        for name, least in (("trials", 0), ("runs", 1), ("jobs", 0)):
             if not isinstance(count := flags.get(name, least), int) or count < least:
                 raise GtbenchError(f"{name} must be a whole number of at least {least}, not {count!r}")
         for name in ("results", "reports"):
@@ -91,6 +92,11 @@ class Request:
                 raise GtbenchError(f"{flags[name]} is a file, and {name} need a folder")
         if not isinstance(flags.get("set", {}), Mapping):
             raise GtbenchError(f"set must be a dict of fields and values, not {flags['set']!r}")
+        sweep = flags.get("sweep", {})
+        if not isinstance(sweep, Mapping) or not all(isinstance(values, list | tuple) for values in sweep.values()):
+            raise GtbenchError(f"sweep must be a dict of fields and lists of values, not {sweep!r}")
+        if flags.get("jobs") == 0 and "scheduler" in flags:
+            raise GtbenchError("--jobs 0 trains in this process, and cannot go with --scheduler")
         flags |= {"set": dict(flags.get("set", {})), "fixed_split": bool(flags.get("fixed_split"))}
         if "metric" in flags:
             flags["metric"] = resolve(flags["metric"], METRICS, "metric")
@@ -107,7 +113,7 @@ class Request:
             Selection(**selection),
             Resources(**resources),
             Paths(**paths),
-            bool(flags.get("retry_failed")),
+            bool(flags.get("retry_failed")) or flags.get("jobs") == 0,  # a failure is what one comes to debug
         )
 
     @classmethod

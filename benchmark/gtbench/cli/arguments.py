@@ -20,8 +20,9 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "--set": {**_MANY, "metavar": "FIELD=VALUE", "help": "fix a field in every selected model that has it"},
     "--metric": {"metavar": "accuracy|macro_f1|roc_auc", "help": "default: each dataset's own"},
     "--studies": {**_MANY, "metavar": "NAME", "help": "study names, or none (default: the profile's)"},
+    "--sweep": {**_MANY, "metavar": "FIELD=V1,V2", "help": "vary one field of the tuned configuration"},
     "--plugin": {**_MANY, "metavar": "FILE", "dest": "plugins", "help": "load models from these files too"},
-    "--jobs": {"type": int, "metavar": "N", "help": "local workers (default: as cores and memory allow)"},
+    "--jobs": {"type": int, "metavar": "N", "help": "local workers (default: as the machine allows); 0 to debug"},
     "--device": {**_MANY, "metavar": "DEVICE", "help": "auto, cpu, cuda or cuda:N; each GPU gets a worker"},
     "--scheduler": {"metavar": "ADDRESS", "help": "run on this Dask scheduler's workers"},
     "--results": {"type": Path, "metavar": "DIR", "help": "the only store to read and write"},
@@ -29,10 +30,26 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "--retry-failed": {"action": "store_true", "help": "train failed trials and runs again, with the same seeds"},
     "--dry-run": {"action": "store_true", "help": "print what is missing and a time estimate, and train nothing"},
     "--fast-only": {"action": "store_true", "help": "skip the plain forms, and take every model by default"},
-    "--run": {"type": int, "default": 0, "metavar": "N", "help": "which run of each cell (default: 0)"},
+    "--run": {"type": int, "metavar": "N", "help": "which run of each cell (default: 0)"},
     "--model": {"required": True, "metavar": "NAME", "help": "the model that labels"},
-    "--dataset": {"required": True, "metavar": "NAME_OR_PATH", "help": "a graph with unlabelled nodes"},
-    "--out": {"required": True, "type": Path, "metavar": "FILE", "help": "the CSV file to write"},
+    "--dataset": {"required": True, "metavar": "NAME_OR_PATH", "help": "a name, or a path to your own graph"},
+    "--out": {"required": True, "type": Path, "metavar": "FILE", "help": "the file to write"},
+    "--split": {"required": True, "metavar": "KIND", "help": "dense, sparse, given, or a label rate: 5-shot, 10-10-80"},
+    "--against": {"metavar": "NAME", "help": "mark this row, and star each cell that differs from it"},
+    "--nodes": {"default": "unlabelled", "metavar": "unlabelled|test|all", "help": "default: unlabelled"},
+    "--save": {"type": Path, "metavar": "FILE", "help": "write the trained model too"},
+    "--load": {"type": Path, "metavar": "FILE", "help": "take a saved model, and train nothing"},
+}
+# Where a command takes a flag in another way.
+_OWN_FLAGS: dict[tuple[str, str], dict[str, Any]] = {
+    ("predict", "--out"): {"required": False, "help": "the CSV file to write"},
+    ("predict", "--split"): {"required": False, "dest": "splits", "action": "append"},
+    ("predict", "--splits"): {"help": argparse.SUPPRESS},
+    ("table", "--models"): {"help": "the rows, in order (default: all)"},
+    ("table", "--datasets"): {"help": "the columns, in order (default: all)"},
+    ("table", "--out"): {"help": "a .tex, .md or .csv file"},
+    ("export", "--runs"): {"help": "how many splits (default: 10)"},
+    ("export", "--out"): {"help": "an .npz file"},
 }
 _PROTOCOL = ["--profile", "--trials", "--runs", "--fixed-split", "--set", "--metric"]
 _SELECTION = ["--models", "--datasets", "--splits", "--studies", "--plugin"]
@@ -40,9 +57,13 @@ _WORKERS = ["--jobs", "--device", "--scheduler"]
 COMMANDS = {
     "run": (
         "tune and train whatever is missing, then write the reports",
-        [*_SELECTION, *_PROTOCOL, *_WORKERS, "--results", "--reports", "--retry-failed", "--dry-run"],
+        [*_SELECTION, "--sweep", *_PROTOCOL, *_WORKERS, "--results", "--reports", "--retry-failed", "--dry-run"],
     ),
     "report": ("rebuild the reports from the records alone", [*_SELECTION, *_PROTOCOL, "--results", "--reports"]),
+    "table": (
+        "write one table for a paper, from the records",
+        ["--models", "--datasets", "--split", "--against", "--out", "--plugin", *_PROTOCOL, "--results"],
+    ),
     "list": ("list the models, datasets, studies and profiles", ["--plugin"]),
     "new": ("write a small working model to models/NAME.py", []),
     "check": ("run the contract's checks on one model", ["--plugin"]),
@@ -51,9 +72,13 @@ COMMANDS = {
         [*_SELECTION, *_PROTOCOL, *_WORKERS, "--results", "--run"],
     ),
     "predict": (
-        "label a graph's unlabelled nodes",
-        ["--model", "--dataset", "--out", "--splits", "--plugin", *_PROTOCOL, *_WORKERS, "--results", "--retry-failed"],
+        "label a graph's nodes, and save or load the model",
+        [
+            *("--model", "--dataset", "--out", "--nodes", "--split", "--splits", "--run", "--save", "--load"),
+            *("--plugin", *_PROTOCOL, *_WORKERS, "--results", "--retry-failed"),
+        ],
     ),
+    "export": ("write a graph with its runs' splits", ["--dataset", "--split", "--out", "--runs"]),
     "merge": ("add other stores' records to this one", ["--results"]),
     "speed": (
         "time the fast paths against the plain ones",
@@ -84,13 +109,20 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     if command == "merge":
         parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="folders of results")
     for flag in flags:
-        parser.add_argument(flag, **_FLAGS[flag])
+        parser.add_argument(flag, **_FLAGS[flag] | _OWN_FLAGS.get((command, flag), {}))
     parsed, unknown = parser.parse_known_args(arguments[named:], argparse.Namespace(command=command))
     if unknown:
         nearest = get_close_matches(unknown[0].partition("=")[0], flags, n=1)
         parser.error(f"{command} does not take {unknown[0]}" + "".join(f"; did you mean {flag}" for flag in nearest))
     if getattr(parsed, "set", None):
-        if malformed := [text for text in parsed.set if "=" not in text]:
-            raise GtbenchError(f"--set takes FIELD=VALUE, not '{malformed[0]}'")
-        parsed.set = dict(text.split("=", 1) for text in parsed.set)
+        parsed.set = _assignments(parsed.set, "--set")
+    if getattr(parsed, "sweep", None):
+        lists = _assignments(" ".join(parsed.sweep).replace(", ", ",").split(), "--sweep")
+        parsed.sweep = {field: list(filter(None, values.split(","))) for field, values in lists.items()}
     return parsed
+
+
+def _assignments(texts: list[str], flag: str) -> dict[str, str]:
+    if malformed := [text for text in texts if "=" not in text]:
+        raise GtbenchError(f"{flag} takes {_FLAGS[flag]['metavar']}, not '{malformed[0]}'")
+    return dict(text.split("=", 1) for text in texts)

@@ -2,10 +2,13 @@
 
 import io
 import os
+import signal
 import sys
+import threading
+from bdb import BdbQuit
 from importlib import import_module
 
-from gtbench._messages import GtbenchError
+from gtbench._messages import DeviceError, GtbenchError
 from gtbench.cli.arguments import parse
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -14,13 +17,15 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console without ± must not end a long run
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # as a batch system or a container stops a job
     try:
         parsed = parse(sys.argv[1:] if arguments is None else arguments)
         return import_module(f"gtbench.cli.{parsed.command}").main(parsed)
     except GtbenchError as error:
         print(f"error: {error}", file=sys.stderr)
-        return BAD_INPUT
-    except KeyboardInterrupt:
+        return FAILED if isinstance(error, DeviceError) else BAD_INPUT
+    except (KeyboardInterrupt, BdbQuit):
         print("\nInterrupted. Finished work is kept, and the same command goes on from there.", file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:  # as after `| head`

@@ -1,65 +1,130 @@
-"""`predict`: tune if need be, train, and label the unlabelled nodes."""
+"""`predict`: label a graph's nodes with one run's model, which is tuned and trained if need be, or loaded."""
 
 import sys
 from argparse import Namespace
 from contextlib import closing
+from pathlib import Path
 
-import pandas as pd
+import numpy as np
+import torch
 
-from gtbench._files import write_text
-from gtbench._messages import GtbenchError, plural
+from gtbench._files import require_target, write_text
+from gtbench._messages import GtbenchError, notice, plural
+from gtbench._names import resolve
 from gtbench.cli.main import FAILED
-from gtbench.data.graph import UNLABELLED
+from gtbench.data.graph import UNLABELLED, GraphData
+from gtbench.data.splits import Split
 from gtbench.experiment.completion import complete
 from gtbench.experiment.dispatch import run_fits
-from gtbench.experiment.executors import open_executor
-from gtbench.experiment.fit import Fit
-from gtbench.experiment.plan import make_plan
+from gtbench.experiment.executors import open_executor, worker_devices
+from gtbench.experiment.fit import Outputs, as_a_worker
+from gtbench.experiment.metrics import scores_of
+from gtbench.experiment.prediction import Subject, prediction_frame, restored
+from gtbench.experiment.roster import roster_of
+from gtbench.experiment.weights import Header, Weights, holds_weights
 from gtbench.protocol.protocol import METRICS
-from gtbench.records.record import Failure, Record, Run
+from gtbench.records.record import Failure, Run
+from gtbench.report.formats import to_csv
 from gtbench.report.statistics import mean_and_deviation
 from gtbench.request import Request
 
-_HEADER = "id,label,probability"
+_COLUMNS = ["id", "label", "probability"]
 
 
 def main(arguments: Namespace) -> int:
-    request = Request.from_arguments(arguments, models=[arguments.model], datasets=[arguments.dataset], studies=[])
-    out = arguments.out
-    if out.is_dir() or (out.is_file() and out.stat().st_size and not out.read_bytes().startswith(_HEADER.encode())):
-        raise GtbenchError(f"{out} exists and does not hold predictions; name another file")
-    plan = make_plan(request)
-    if len(plan.roster.models) > 1:
-        raise GtbenchError("predict takes one model")
-    (entry,) = plan.roster.models.values()
+    arguments.nodes = resolve(arguments.nodes, ("unlabelled", "test", "all"), "choice of nodes")
+    out, save, header = arguments.out, arguments.save, ",".join(_COLUMNS).encode()
+    if save and arguments.load:
+        raise GtbenchError("--save and --load cannot go together")
+    if save and out and save.resolve() == out.resolve():
+        raise GtbenchError("--save and --out need two files")
+    if not (out or save):
+        raise GtbenchError("predict needs --out FILE for the predictions, or --save FILE for the model")
+    if out:
+        require_target(out, "predictions", lambda path: path.read_bytes().startswith(header))
+    if save:
+        require_target(save, "a saved model", holds_weights)
+    names = {"models": [arguments.model], "datasets": [arguments.dataset], "studies": []}
+    return (_load if arguments.load else _train)(arguments, Request.from_arguments(arguments, **names))
+
+
+def _train(arguments: Namespace, request: Request) -> int:
+    subject = Subject.of(request, number := arguments.run or 0)
+    cell, data = subject.cell, subject.data
+    _require_nodes(arguments, data, cell.dataset)
+    if failed := complete(subject.plan):
+        return _failed(cell.label, failed[0].failures[0])
+    if subject.plan.unavailable:
+        raise GtbenchError("; ".join(subject.plan.unavailable.values()))
+    # Records keep no weights, so the run is trained once more.
+    with closing(open_executor(request.resources)) as executor:
+        fits = iter([fit := subject.fit(number, executor.share(data))])
+        (result,) = run_fits(executor, lambda _: next(fits, None))
+    if isinstance(result.record, Failure):
+        return _failed(cell.label, result.record)
+    outputs = result.outputs
+    assert outputs is not None
+    if arguments.save:
+        made = (number, fit.config, subject.entry.behaviour, outputs.stage, outputs.output)
+        Weights(Header(cell.conditions, cell.dataset, *made), outputs.state).save(arguments.save)
+        print(f"Saved the model to {arguments.save}.")
+    runs = [run for run in cell.progress(subject.plan.store.records).runs if isinstance(run, Run)]
+    accuracy = _write(arguments, data, fit.split(data), outputs, f"Run {number} of the {cell.split} split")
+    if accuracy != runs[number].test.accuracy:
+        notice(
+            f"the recorded run has {100 * runs[number].test.accuracy:.2f}%. A run repeats exactly only on the same "
+            "CPU, with the same versions of the model and the libraries"
+        )
+    for metric in dict.fromkeys(("accuracy", cell.conditions.metric)):
+        scores = [100 * getattr(run.test, metric) for run in runs]
+        print(f"Held-out {METRICS[metric]} to expect: {mean_and_deviation(scores)}% over {plural(len(scores), 'run')}.")
+    if arguments.out and arguments.nodes == "unlabelled":
+        print("That holds if the unlabelled nodes are like the labelled ones.")
+    return 0
+
+
+def _load(arguments: Namespace, request: Request) -> int:
+    path: Path = arguments.load
+    weights, roster = Weights.load(path), roster_of(request.selection, request.profile)
+    header, saved = weights.header, weights.header.conditions
+    if list(roster.models) != [saved.model]:
+        raise GtbenchError(f"{path} holds the model {saved.model}, not {arguments.model}")
+    entry, (dataset,) = roster.models[saved.model], roster.datasets.values()
     if entry.lacking:
         raise GtbenchError(entry.lacking)
-    # Of the splits asked for, one with many training labels.
-    plan.groups = [min(plan.groups, key=lambda group: group.cells[0].split == "sparse")]
-    (cell,) = plan.cells
-    data = plan.roster.datasets[cell.dataset].graph_for(cell.split)
-    if not (unlabelled := data.labels == UNLABELLED).any():
-        raise GtbenchError(f"every node of {cell.dataset} has a label; leave the label blank for those to predict")
-    failed, probabilities = complete(plan), None
-    progress = cell.progress(plan.store.records)
-    record: Record = failed[0].failures[0] if failed else progress.runs[0]
-    if not failed:
-        # Records keep no weights, so run 0 is trained once more.
-        with closing(open_executor(request.resources)) as executor:
-            where = (entry, executor.share(data), cell.conditions)
-            fits = iter([Fit(record.key, "run", 0, *where, record.config, label_unlabelled=True)])
-            (result,) = run_fits(executor, lambda _: next(fits, None))
-        record, probabilities = result.record, result.probabilities
-    if isinstance(record, Failure):
-        print(f"failed: {cell.label}: {record.error}", file=sys.stderr)
-        return FAILED
-    assert probabilities is not None
-    columns = (data.ids[unlabelled], data.class_names[probabilities.argmax(axis=1)], probabilities.max(axis=1))
-    frame = pd.DataFrame(dict(zip(_HEADER.split(","), columns, strict=True)))
-    write_text(out, frame.to_csv(index=False, float_format="%.4f", lineterminator="\n"))
-    print(f"Wrote {plural(len(frame), 'prediction')} to {out}.")
-    for metric in dict.fromkeys(("accuracy", cell.conditions.metric)):
-        scores = [100 * getattr(run.test, metric) for run in progress.runs if isinstance(run, Run)]
-        print(f"Held-out {METRICS[metric]} to expect: {mean_and_deviation(scores)}% over {plural(len(scores), 'run')}.")
-    print("That holds if the unlabelled nodes are like the labelled ones.")
+    if (entry.behaviour or entry.revision) != (header.behaviour or saved.revision):
+        raise GtbenchError(f"the code of {entry.name} has changed since {path} was saved; train and save it again")
+    if dataset.content_hash != saved.graph:
+        raise GtbenchError(
+            f"{path} was trained on {header.dataset}, and the features, edges or labels of {arguments.dataset} are not "
+            "the same. A model belongs to the graph that it was trained on"
+        )
+    if arguments.run not in (None, header.run) or saved.split not in (request.selection.splits or [saved.split]):
+        raise GtbenchError(f"{path} holds run {header.run} of the {saved.split} split; leave out --split and --run")
+    _require_nodes(arguments, data := dataset.graph_for(saved.split), dataset.name)
+    with as_a_worker(), restored(weights, entry, data, worker_devices(request.resources)[0]) as (outputs, split):
+        _write(arguments, data, split, outputs, f"Run {header.run} of the {saved.split} split")
     return 0
+
+
+def _require_nodes(arguments: Namespace, data: GraphData, name: str) -> None:
+    if arguments.out and arguments.nodes == "unlabelled" and not (data.labels == UNLABELLED).any():
+        raise GtbenchError(f"every node of {name} has a label; use --nodes test or --nodes all")
+
+
+def _write(arguments: Namespace, data: GraphData, split: Split, outputs: Outputs, run: str) -> float:
+    """Returns the test accuracy, as a record would hold it."""
+    if arguments.out:
+        frame = prediction_frame(data, split, outputs)
+        frame = frame if arguments.nodes == "all" else frame[frame["part"] == arguments.nodes]
+        frame = frame[_COLUMNS] if arguments.nodes == "unlabelled" else frame
+        write_text(arguments.out, to_csv(frame, float_format="%.4f"))
+        print(f"Wrote {plural(len(frame), 'prediction')} to {arguments.out}.")
+    accuracy = scores_of(torch.from_numpy(np.take(outputs.logits, split.scored, 0)), data.labels[split.scored]).accuracy
+    print(f"{run} has a test accuracy of {100 * accuracy:.2f}%.")
+    return accuracy
+
+
+def _failed(label: str, failure: Failure) -> int:
+    print(f"failed: {label}: {failure.error}", file=sys.stderr)
+    return FAILED

@@ -26,7 +26,8 @@ def main(arguments: Namespace) -> int:
     for progress in failed:
         print(f"failed: {progress.cell.label}: {progress.failures[0].error}", file=sys.stderr)
     if failed:
-        print(f"{plural(len(failed), 'cell')} failed. --retry-failed trains the failed fits again.", file=sys.stderr)
+        advice = "--retry-failed trains the failed fits again, and --jobs 0 does so with whole tracebacks"
+        print(f"{plural(len(failed), 'cell')} failed. {advice}.", file=sys.stderr)
     problems = [plan.roster.registry.broken[path] for path in plan.roster.broken]
     if problems := problems + list(plan.unavailable.values() if request.selection.models else ()):
         raise GtbenchError("; ".join(problems))

@@ -18,6 +18,7 @@ from gtbench.experiment.fit import Fit
 from gtbench.records.cell import Cell
 from gtbench.records.lookup import find_protocol, narrowed
 from gtbench.records.record import Environment, Failure, Record, Run
+from gtbench.records.store import Store
 from gtbench.request import Request
 
 _ROUNDING = 1e-4  # of a recorded score, in points
@@ -32,8 +33,10 @@ class Recorded:
 
 def main(arguments: Namespace) -> int:
     request = Request.from_arguments(arguments)
-    selection, recorded = request.selection, _chosen_runs(request, arguments.run)
+    selection, store, number = request.selection, request.paths.open_store(request.protocol.label), arguments.run or 0
+    recorded = _chosen_runs(request, store, number)
     registry, datasets = Registry.discover(selection.plugins), registered_datasets()
+    registry.adopt(store.index.models)
     datasets |= {one.name: one for one in (open_dataset(name, datasets) for name in selection.datasets or ())}
     work = []
     for one in recorded.values():
@@ -46,7 +49,7 @@ def main(arguments: Namespace) -> int:
         else:
             work.append((one, entry, datasets[name].graph_for(conditions.split)))
     if not work:
-        raise GtbenchError(f"there is no recorded run {arguments.run} that can be retrained")
+        raise GtbenchError(f"there is no recorded run {number} that can be retrained")
     print(f"Retraining {plural(len(work), 'run')}.", flush=True)
     with closing(open_executor(request.resources)) as executor:
         fits = (
@@ -62,9 +65,9 @@ def main(arguments: Namespace) -> int:
     return FAILED if differing else 0
 
 
-def _chosen_runs(request: Request, number: int) -> dict[str, Recorded]:
+def _chosen_runs(request: Request, store: Store, number: int) -> dict[str, Recorded]:
     """That run of each selected cell. With no dataset named, each model's cheapest of those likeliest to repeat."""
-    store, selection = request.paths.open_store(request.protocol.label), request.selection
+    selection = request.selection
     listed = [one.cell for one in narrowed(store.index.listed(find_protocol(store, request)[0].identity), selection)]
     cells = [cell for cell in listed if bool(cell.study) == bool(selection.studies)]
     if not selection.studies:  # a model without a row of its own is verified through its studies

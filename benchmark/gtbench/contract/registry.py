@@ -1,24 +1,28 @@
 """Finds models: the shipped ones, those in ./models, and plug-ins, all in the same way."""
 
 import inspect
+import os
 import traceback
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from gtbench._files import builtin_names, digest, plugin_folders, shipped, table_order
+from gtbench._files import builtin_names, digest, plugin_files, plugin_folders, shipped, table_order
 from gtbench._messages import GtbenchError, notice
 from gtbench._names import find, normalise
 from gtbench.contract.code import Code
 from gtbench.contract.config import BareConfig
+from gtbench.contract.identity import behaviour_hash
 from gtbench.contract.model import Model
 from gtbench.contract.stage import Stage
 from gtbench.contract.study import Study
 from gtbench.records.descriptions import ModelDescription
+
+_FRAMES_KEPT = 6
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,10 @@ class Registered:
     revision: str
     source: Code | type[Model]
     builtin: bool = False
+    # Of a user's model. Its revision is the first, unless a store knows the same code by the second.
+    behaviour: str = ""
+    bytes_hash: str = ""
+    path: Path | None = None
 
     @contextmanager
     def active(self) -> Iterator[type[Model]]:
@@ -53,7 +61,11 @@ class Registered:
     def describe(self) -> ModelDescription:
         model = self.model
         display = vars(model).get("display") or self.name
-        return ModelDescription(self.name, self.revision, display, model.family, model.citation, self.builtin)
+        source = ""
+        with suppress(ValueError):  # on Windows, another drive has no relative path
+            source = Path(os.path.relpath(self.path)).as_posix() if self.path else ""
+        shown = (display, model.family, model.citation, self.builtin)
+        return ModelDescription(self.name, self.revision, *shown, behaviour=self.behaviour, source=source)
 
 
 @dataclass
@@ -65,7 +77,7 @@ class Registry:
     def discover(cls, plugins: Iterable[Path | str] = ()) -> "Registry":
         registry = cls()
         for folder in plugin_folders("models"):
-            for path in sorted(folder.glob("[!_.]*")):
+            for path in plugin_files(folder, "[!_.]*"):
                 # A user's ./models may hold scripts that have nothing to do with us, and must not be run.
                 files = list(path.glob("*.py")) if (path / "__init__.py").is_file() else [path]
                 if any(file.suffix == ".py" and b"gtbench" in file.read_bytes() for file in files):
@@ -89,10 +101,11 @@ class Registry:
             self.broken[path] = f"{path} failed to load: {explain(error, path.resolve().parent)}"
             return []
         for model in models:
-            builtin = is_shipped and model.name in builtin_names()["models"]
-            self._add(
-                Registered(model.name, str(model.revision) if builtin else code.content_hash, code, builtin), path
-            )
+            if is_shipped and model.name in builtin_names()["models"]:
+                self._add(Registered(model.name, str(model.revision), code, builtin=True), path)
+            else:
+                behaviour = behaviour_hash(code)
+                self._add(Registered(model.name, behaviour, code, False, behaviour, code.content_hash, path), path)
         return [model.name for model in models]
 
     def add_class(self, model: type[Model]) -> str:
@@ -100,13 +113,24 @@ class Registry:
             raise GtbenchError(f"a model is a name, or a subclass of gtbench.Model that sets a name; not {model!r}")
         _require_declarations(model)
         try:
-            revision = digest([Code.read(Path(inspect.getfile(model))).content_hash, model.__qualname__])
+            code = Code.read(path := Path(inspect.getfile(model)))
+            behaviour, exact = (digest([one, model.__qualname__]) for one in (behaviour_hash(code), code.content_hash))
+            at_top = model.__qualname__ == model.__name__  # a report can find no other class in its file
+            entry = Registered(model.name, behaviour, model, False, behaviour, exact, path if at_top else None)
         except (OSError, TypeError):
-            revision = f"unsaved-{uuid.uuid4().hex[:12]}"  # nothing could tell that it was edited, so it never resumes
+            # Nothing could tell that it was edited, so it never resumes.
+            entry = Registered(model.name, f"unsaved-{uuid.uuid4().hex[:12]}", model)
         if (known := self.entries.get(model.name)) and not known.builtin:
             del self.entries[model.name]  # the class in hand takes the place of its own file in ./models
-        self._add(Registered(model.name, revision, model), model.__qualname__)
+        self._add(entry, model.__qualname__)
         return model.name
+
+    def adopt(self, recorded: Mapping[str, Sequence[ModelDescription]]) -> None:
+        """Format 1 knew a user's model by its files' bytes. The same code keeps that revision, and so its records."""
+        for name, entry in self.entries.items():
+            for known in recorded.get(name, ()) if entry.behaviour else ():
+                if known.revision == entry.bytes_hash or known.behaviour == entry.behaviour:
+                    self.entries[name] = replace(entry, revision=known.revision)
 
     def _add(self, entry: Registered, origin: object) -> None:
         shipped_one = self.entries.get(find(entry.name, builtin_names()["yielding"]) or "")
@@ -147,6 +171,15 @@ def explain(error: BaseException, folder: Path | None) -> str:
     place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}: " if frames else ""
     kind = "" if isinstance(error, GtbenchError) else f"{type(error).__name__}: "
     return f"{place}{kind}{' '.join(str(error).split())[:400]}"
+
+
+def last_frames(error: BaseException) -> tuple[str, ...]:
+    """Where it was raised, and how the model's code got there. Folders are left out, since records are shared."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "_call_impl" not in frame.name]
+    return tuple(
+        f"{Path(frame.filename).name}, line {frame.lineno}, in {frame.name}: {(frame.line or '')[:200]}"
+        for frame in frames[-_FRAMES_KEPT:]
+    )
 
 
 def folder_of(model: type[Model]) -> Path | None:

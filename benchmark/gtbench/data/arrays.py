@@ -1,7 +1,8 @@
-"""Graphs that arrive as arrays: `.npz` files, never with pickle, and PyG `Data`."""
+"""Graphs as `.npz` files, never with pickle."""
 
 import zipfile
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gtbench._messages import GtbenchError
+from gtbench._files import replacing
+from gtbench._messages import GtbenchError, notice
 from gtbench.data.graph import TEST, TRAIN, VALIDATION, GraphData
 from gtbench.data.limits import require_bytes, require_shape
 
+EXPORT_MARK = "gtbench_export"
 _PARTS = {"train": TRAIN, "val": VALIDATION, "test": TEST}
 _CSR_PIECES = ("data", "indices", "indptr", "shape")
 
@@ -33,15 +36,15 @@ def read_npz(paths: list[Path]) -> GraphData:
         raise GtbenchError(f"{path}: {cause}") from None
 
 
-def from_pyg(data: Any) -> GraphData:
-    """Masks are optional, and hold one split or one column a split, as in PyG's own datasets."""
-    if missing := [name for name in ("x", "edge_index", "y") if getattr(data, name, None) is None]:
-        raise GtbenchError(f"a dataset is a name, a path or a PyG Data; this one has no {', '.join(missing)}")
-    features, edges, labels = (tensor.detach().cpu().to_dense() for tensor in (data.x, data.edge_index, data.y))
-    masks = {part: getattr(data, f"{part}_mask", None) for part in _PARTS}
-    given = _given({part: mask.cpu().numpy().T for part, mask in masks.items() if mask is not None}, len(labels))
-    require_shape(*features.shape[:2])
-    return GraphData.build(features.float().numpy(), edges.numpy().T, labels.squeeze(-1).numpy(), given=given)
+def write_npz(path: Path, graph: GraphData, splits: Sequence[Sequence[np.ndarray]]) -> None:
+    """With each split's training, validation and test nodes as its given splits."""
+    matrices, nodes = {"adj": graph.adjacency, "attr": graph.features}, np.arange(len(graph.labels))
+    arrays = {f"{name}_{piece}": getattr(matrix, piece) for name, matrix in matrices.items() for piece in _CSR_PIECES}
+    for part, members in zip(_PARTS, zip(*splits, strict=True), strict=True):
+        arrays[f"{part}_masks"] = [np.isin(nodes, own) for own in members]
+    arrays |= {"labels": graph.labels, "class_names": graph.class_names, "node_ids": graph.ids, EXPORT_MARK: 1}
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, **arrays)
 
 
 def _from_csr(arrays: Any) -> GraphData:
@@ -57,15 +60,27 @@ def _from_csr(arrays: Any) -> GraphData:
         names = arrays.get("class_names")
     if names is not None and len(names) <= labels.max():
         raise GtbenchError(f"class_names has {len(names)} names, but the labels go up to {labels.max()}")
-    return GraphData.build(matrices[0], np.stack(matrices[1].nonzero(), axis=1), labels, class_names=names)
+    ids = arrays["node_ids"] if EXPORT_MARK in arrays else None
+    edges, given = np.stack(matrices[1].nonzero(), axis=1), _split_in(arrays, len(labels))
+    return GraphData.build(matrices[0], edges, labels, class_names=names, ids=ids, given=given)
 
 
 def _from_dense(arrays: Any) -> GraphData:
     _require(arrays, ["node_features", "node_labels", "edges"])
     features, labels = arrays["node_features"], arrays["node_labels"]
     require_shape(*features.shape[:2])
-    masks = {part: arrays[f"{part}_masks"] for part in _PARTS if f"{part}_masks" in arrays}
-    return GraphData.build(features, arrays["edges"], labels, given=_given(masks, len(labels)))
+    return GraphData.build(features, arrays["edges"], labels, given=_split_in(arrays, len(labels)))
+
+
+def _split_in(arrays: Any, count: int) -> np.ndarray | None:
+    names = {part: next((name for name in split_names(part) if name in arrays), None) for part in _PARTS}
+    return given_split({part: arrays[name] for part, name in names.items() if name}, count)
+
+
+def split_names(part: str) -> list[str]:
+    """What the array that holds this part of a split may be called."""
+    spellings = (part, "valid", "validation") if part == "val" else (part,)
+    return [f"{name}_{ending}" for name in spellings for ending in ("masks", "mask", "idx", "index", "indices")]
 
 
 def _require(arrays: Any, names: list[str]) -> None:
@@ -73,12 +88,15 @@ def _require(arrays: Any, names: list[str]) -> None:
         raise GtbenchError(f"it lacks {', '.join(missing)}; it holds {', '.join(arrays) or 'nothing'}")
 
 
-def _given(masks: dict[str, np.ndarray], count: int) -> np.ndarray | None:
-    if not masks:
+def given_split(parts: dict[str, np.ndarray], count: int) -> np.ndarray | None:
+    """From each part's node numbers, or its masks with one row a split."""
+    if missing := [part for part in _PARTS if part not in parts]:
+        if parts:
+            notice(
+                f"a given split needs train, val and test; without {' and '.join(missing)}, splits are drawn at random"
+            )
         return None
-    if missing := [part for part in _PARTS if part not in masks]:
-        raise GtbenchError(f"a given split needs train, val and test masks; the {missing[0]} mask is missing")
-    rows = [np.atleast_2d(masks[part]) for part in _PARTS]
+    rows = [np.atleast_2d(_as_mask(parts[part], part, count)) for part in _PARTS]
     splits = max(map(len, rows))
     if any(mask.shape not in ((1, count), (splits, count)) or not np.isin(mask, (0, 1)).all() for mask in rows):
         raise GtbenchError(f"each mask must hold true or false for all {count} nodes, for the same number of splits")
@@ -87,3 +105,15 @@ def _given(masks: dict[str, np.ndarray], count: int) -> np.ndarray | None:
         number, node = np.argwhere(overlap)[0]
         raise GtbenchError(f"node {node} is in two parts of given split {number}")
     return np.tensordot(list(_PARTS.values()), stacked, axes=1)
+
+
+def _as_mask(nodes: np.ndarray, part: str, count: int) -> np.ndarray:
+    if nodes.dtype.kind not in "iu" or nodes.ndim != 1 or (len(nodes) == count and np.isin(nodes, (0, 1)).all()):
+        return nodes
+    if (outside := (nodes < 0) | (nodes >= count)).any():
+        raise GtbenchError(
+            f"the {part} part names node {nodes[outside][0]}, but the nodes are numbered 0 to {count - 1}"
+        )
+    if len(np.unique(nodes)) < len(nodes):
+        raise GtbenchError(f"the {part} part is neither a mask for all {count} nodes nor a list of different nodes")
+    return np.isin(np.arange(count), nodes)

@@ -7,14 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gtbench._files import builtin_names, plugin_folders, reserved_names, shipped, table_order
+from gtbench._files import builtin_names, plugin_files, plugin_folders, reserved_names, shipped, table_order
 from gtbench._messages import GtbenchError, notice
 from gtbench._names import find, resolve
-from gtbench.data.arrays import from_pyg, read_npz
+from gtbench.data.arrays import read_npz
 from gtbench.data.cache import cached
 from gtbench.data.download import Source, fetch
 from gtbench.data.graph import GraphData
 from gtbench.data.published import read_amgcn, read_index_split, read_planetoid, read_planetoid_split, read_wikics
+from gtbench.data.pyg import from_pyg, is_dataset
 from gtbench.data.synthetic import contextual_block_model
 from gtbench.protocol.protocol import METRICS
 from gtbench.records.descriptions import DatasetDescription
@@ -22,9 +23,12 @@ from gtbench.records.descriptions import DatasetDescription
 _READERS = {"npz": read_npz, "amgcn": read_amgcn, "planetoid": read_planetoid, "wikics": read_wikics}
 _SPLIT_READERS = {"indices": read_index_split, "planetoid": read_planetoid_split}
 _KEYS: dict[str, type] = {
-    **dict.fromkeys(["display", "credit", "reader", "content_hash", "path", "nodes", "edges", "decimal"], str),
+    **dict.fromkeys(
+        ["display", "credit", "reader", "content_hash", "path", "nodes", "labels", "edges", "decimal"], str
+    ),
     **dict.fromkeys(["shape", "columns", "generator", "official"], dict),
     "sources": list,
+    "unlabelled": list,
     "metric": str,
     "rows_scale": bool,
 }
@@ -108,7 +112,7 @@ class Dataset:
 def registered_datasets() -> dict[str, Dataset]:
     datasets: dict[str, Dataset] = {}
     for folder in plugin_folders("datasets"):
-        for path in sorted(folder.glob("*.toml")):
+        for path in plugin_files(folder, "*.toml"):
             try:
                 dataset = _from_toml(path, folder == shipped("datasets") and path.stem in builtin_names()["datasets"])
             except GtbenchError as error:
@@ -133,7 +137,9 @@ def open_dataset(wanted: Any, registered: dict[str, Dataset]) -> Dataset:
         notice(f"the folder {wanted} takes the place of the built-in {name}")
     if not isinstance(wanted, str | Path):
         graph = from_pyg(wanted)
-        dataset = Dataset(str(getattr(wanted, "name", None) or f"graph_{graph.content_hash[:6]}"), lambda: graph)
+        name = str(getattr(wanted, "name", None) or f"graph_{graph.content_hash[:6]}")
+        # PyG's own datasets have the built-in names, and not quite the same graphs.
+        dataset = Dataset(name + "_pyg" * bool(is_dataset(wanted) and find(name, registered)), lambda: graph)
     elif Path(wanted).expanduser().exists():
         dataset = _from_path(Path(wanted).expanduser())
     elif isinstance(wanted, Path) or Path(wanted).name != wanted or Path(wanted).suffix:
@@ -146,7 +152,7 @@ def open_dataset(wanted: Any, registered: dict[str, Dataset]) -> Dataset:
 
 
 def _holds_tables(folder: Path) -> bool:
-    return folder.is_dir() and any(path.name.lower().startswith("node") for path in folder.iterdir())
+    return folder.is_dir() and any(path.name.lower().startswith(("node", "feat")) for path in folder.iterdir())
 
 
 def _from_path(path: Path) -> Dataset:
@@ -156,7 +162,7 @@ def _from_path(path: Path) -> Dataset:
         return Dataset(path.stem, lambda: read_npz([path]))
     if path.suffix.lower() == ".toml":
         return _from_toml(path, builtin=False)
-    raise GtbenchError(f"{path}: a dataset is a folder with nodes and edges tables, an .npz file or a .toml file")
+    raise GtbenchError(f"{path}: a dataset is a folder of tables, an .npz file or a .toml file")
 
 
 def _from_toml(path: Path, builtin: bool) -> Dataset:
@@ -183,6 +189,8 @@ def _reader(path: Path, declared: dict[str, Any], builtin: bool) -> Callable[[],
         reader, sources = _source_of(declared, _READERS, builtin)
         return lambda: _read_published(path.stem, reader, sources)
     target = path.parent / declared.get("path", ".")
+    if target.suffix == ".npz" and (idle := {"columns", "decimal", "unlabelled"} & set(declared)):
+        notice(f"{path}: {min(idle)} is for tables, and has no effect on an .npz file")
     return lambda: read_npz([target]) if target.suffix == ".npz" else _read_tables(target, declared)
 
 
@@ -213,6 +221,6 @@ def _read_published(name: str, reader: str, sources: list[Source]) -> GraphData:
 
 
 def _read_tables(folder: Path, declared: dict[str, Any]) -> GraphData:
-    from gtbench.data.tables.graph import read_tables  # pandas is slow to import
+    from gtbench.data.tables.graph import read_tables  # Arrow is slow to import
 
     return read_tables(folder, declared)

@@ -34,6 +34,7 @@ def fetch(dataset: str, sources: list[Source]) -> list[Path]:
     for place, source in places:
         remote = place.startswith(("http://", "https://"))
         if remote and offline:
+            problems += ["GTBENCH_MIRROR is skipped, since it is a URL"] * (place == f"{mirror}/{dataset}")
             problems.append("GTBENCH_OFFLINE forbids downloads")
             continue
         try:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gtbench._messages import GtbenchError, plural
+from gtbench.data.limits import too_many_classes
 
 UNLABELLED = -1
 UNUSED, TRAIN, VALIDATION, TEST = range(4)
@@ -34,6 +35,11 @@ class GraphData:
                 f"the features have shape {np.shape(features)} and the labels {labels.shape}; "
                 "expected one row of features and one label for each node"
             )
+        for name, array in (("features", features), ("edges", edges), ("labels", labels)):
+            if array.dtype.kind not in "biuf":
+                advice = "node numbers" if name == "edges" else "numbers"
+                kind = "text" if array.dtype.kind in "US" else f"of the type {array.dtype}"
+                raise GtbenchError(f"the {name} are {kind}, and must be {advice}. Tables may hold names")
         count = len(labels)
         labels, names = _number_classes(labels, class_names)
         given = np.zeros((0, count), np.int8) if given is None else _labelled_parts(given, labels)
@@ -54,8 +60,8 @@ class GraphData:
         content = hashlib.sha256()
         for matrix in (self.features, self.adjacency):
             for array in (np.array(matrix.shape), matrix.indptr, matrix.indices):
-                content.update(array.astype("<i8").tobytes())
-        content.update(self.features.data.astype("<f4").tobytes())
+                content.update(array.astype("<i8"))
+        content.update(np.ascontiguousarray(self.features.data, "<f4"))
         content.update(self.labels.astype("<i8").tobytes() + self.given.astype("i1").tobytes())
         return content.hexdigest()[:16]
 
@@ -73,14 +79,15 @@ class GraphData:
 
     def shape(self) -> dict[str, Any]:
         """The statistics that a dataset's TOML file declares and the datasets table shows."""
-        ends = self.labels[np.stack(self.adjacency.nonzero())]
-        ends = ends[:, (ends != UNLABELLED).all(axis=0)]
+        labels = self.labels.astype(np.int16)
+        ends = np.repeat(labels, np.diff(self.adjacency.indptr)), labels[self.adjacency.indices]
+        known = (ends[0] != UNLABELLED) & (ends[1] != UNLABELLED)
         return {
             "nodes": len(self.labels),
             "edges": int(self.adjacency.nnz // 2),
             "features": int(self.features.shape[1]),
             "classes": len(self.class_names),
-            "homophily": round(float((ends[0] == ends[1]).mean()), 3) if ends.size else None,
+            "homophily": round(float((ends[0] == ends[1])[known].mean()), 3) if known.any() else None,
         }
 
     def summary(self) -> str:
@@ -137,24 +144,27 @@ def _undirected(edges: np.ndarray, count: int) -> sparse.csr_array:
     edges = edges.reshape(0, 2) if edges.size == 0 else edges
     if edges.ndim != 2 or edges.shape[1] != 2:
         raise GtbenchError(f"the edges have shape {edges.shape}; expected m × 2")
-    if (wrong := (edges < 0) | (edges >= count) | (edges % 1 != 0)).any():
+    if (wrong := (edges < 0) | (edges >= count) | (edges.dtype.kind == "f" and edges != edges.round())).any():
         raise GtbenchError(f"an edge names node {edges[wrong][0]}, but the nodes are numbered 0 to {count - 1}")
-    source, target = edges[edges[:, 0] != edges[:, 1]].astype(np.int32).T
-    both_ways = (np.concatenate([source, target]), np.concatenate([target, source]))
-    adjacency = sparse.csr_array((np.ones(2 * len(source), np.float32), both_ways), shape=(count, count))
-    adjacency.sum_duplicates()
-    adjacency.data[:] = 1
-    return adjacency
+    one_way = sparse.csr_array((edges[:, 0] != edges[:, 1], tuple(edges.T.astype(np.int32))), shape=(count, count))
+    both_ways = one_way + one_way.T  # which drops the loops' zeros
+    both_ways.sum_duplicates()
+    return sparse.csr_array((np.ones(both_ways.nnz, np.float32), both_ways.indices, both_ways.indptr), one_way.shape)
 
 
 def _number_classes(labels: np.ndarray, names: Any) -> tuple[np.ndarray, np.ndarray]:
     """Number the classes that occur from 0. Negative and NaN labels mean unlabelled."""
-    if labels.dtype.kind not in "biuf" or (np.nan_to_num(labels.astype(float)) % 1 != 0).any():
-        raise GtbenchError("labels must be whole class numbers, with -1 for an unlabelled node")
+    rule = "Labels must be whole class numbers, with -1 for an unlabelled node"
+    if np.isinf(labels).any():
+        raise GtbenchError(f"the label of node {np.isinf(labels).argmax()} is infinite. {rule}")
+    if (wrong := (np.nan_to_num(labels.astype(float)) % 1 != 0) | (labels > 2.0**53)).any():
+        raise GtbenchError(f"the label of node {wrong.argmax()} is {labels[wrong][0]:g}, like a measurement. {rule}")
     known = labels >= 0
     classes, numbers = np.unique(labels[known].astype(np.int64), return_inverse=True)
     if len(classes) < 2:
         raise GtbenchError(f"classification needs two classes or more, and the labels have {len(classes)}")
+    if cause := too_many_classes(len(classes), len(numbers)):
+        raise GtbenchError(f"the array of labels {cause}")
     numbered = np.full(len(labels), UNLABELLED, np.int64)
     numbered[known] = numbers
     return numbered, (classes if names is None else np.asarray(names)[classes]).astype(str)

@@ -7,6 +7,7 @@ from contextlib import closing
 from statistics import fmean
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.progress import Progress as ProgressBar
@@ -49,9 +50,10 @@ def missing_fits(cells: list[Cell], records: Records) -> list[tuple[Cell, int]]:
     return missing
 
 
-def announce(plan: Plan, in_detail: bool = False) -> Missing:
+def announce(plan: Plan, in_detail: bool = False, tuning_only: bool = False) -> Missing:
     """Print the plan and the time that it will take."""
-    missing = _feasible(plan, missing_fits(plan.cells, plan.store.standing(plan.request.retry_failed)))
+    cells = [replace(cell, runs=0) for cell in plan.cells] if tuning_only else plan.cells
+    missing = _feasible(plan, missing_fits(cells, plan.store.standing(plan.request.retry_failed)))
     workers = len(worker_devices(plan.request.resources))
     counts = (len(plan.roster.models), "model"), (len(plan.roster.datasets), "dataset"), (len(plan.cells), "cell")
     print(f"Plan ({plan.protocol.label}): {', '.join(plural(*count) for count in counts)}.")
@@ -72,14 +74,15 @@ def announce(plan: Plan, in_detail: bool = False) -> Missing:
     return missing
 
 
-def complete(plan: Plan) -> list[Progress]:
+def complete(plan: Plan, tuning_only: bool = False) -> list[Progress]:
     """Train what is missing, and return the plan's cells that hold a failure."""
-    missing = _with_data(plan, announce(plan))
+    missing = _with_data(plan, announce(plan, tuning_only=tuning_only))
     keep_scratch_out_of_git(plan.store.home)
     plan.store.describe(plan.descriptions())
     if missing:
         with closing(open_executor(plan.request.resources)) as executor:
-            _show_progress(missing, _train(plan, [lack.cell for lack in missing], Dispatcher(plan, executor)))
+            finished = _train(plan, [lack.cell for lack in missing], Dispatcher(plan, executor))
+            _show_progress(missing, finished, with_bar=plan.request.resources.jobs != 0)  # it would hide a debugger
     return [progress for cell in plan.cells if (progress := cell.progress(plan.store.records)).failures]
 
 
@@ -130,7 +133,7 @@ def _with_data(plan: Plan, missing: Missing) -> Missing:
     return [lack for lack in missing if (lack.cell.dataset, lack.cell.split) not in unavailable]
 
 
-def _show_progress(missing: Missing, finished: Iterator[tuple[Progress, Record]]) -> None:
+def _show_progress(missing: Missing, finished: Iterator[tuple[Progress, Record]], with_bar: bool) -> None:
     console, seconds_a_fit = Console(stderr=True), {lack.cell.label: lack.seconds_a_fit for lack in missing}
     total = sum(lack.fits for lack in missing)
     columns = (
@@ -140,7 +143,8 @@ def _show_progress(missing: Missing, finished: Iterator[tuple[Progress, Record]]
         TextColumn("remaining"),
         TimeRemainingColumn(),
     )
-    with ProgressBar(*columns, console=console, speed_estimate_period=86400, disable=not console.is_terminal) as bar:
+    with_bar = with_bar and console.is_terminal
+    with ProgressBar(*columns, console=console, speed_estimate_period=86400, disable=not with_bar) as bar:
         seconds = sum(lack.fits * lack.seconds_a_fit for lack in missing)
         job = bar.add_task(f"0/{total} fits", total=seconds)
         bar.advance(job, 1e-9)  # the speed is measured between samples, so the start needs one
@@ -149,9 +153,9 @@ def _show_progress(missing: Missing, finished: Iterator[tuple[Progress, Record]]
             bar.update(job, advance=seconds_a_fit.get(cell.label, 0), description=f"{done}/{total} fits")
             if isinstance(record, Failure):
                 notice(f"{cell.label}: {record.of} {record.number} failed: {record.error}")
-            if not progress.missing and not progress.failures:
+            if cell.runs and not progress.missing and not progress.failures:
                 left = bar.tasks[0].time_remaining
-                remaining = f", {duration(left)} left" if left and not console.is_terminal else ""
+                remaining = f", {duration(left)} left" if left and not with_bar else ""
                 mean = fmean(progress.scores())
                 print(f"[{done}/{total}{remaining}] {cell.label}: {mean:.2f}", file=sys.stderr, flush=True)
         bar.update(job, completed=seconds)

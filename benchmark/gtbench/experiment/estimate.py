@@ -42,7 +42,8 @@ class Estimator:
             for cell in (line.cells[0] for line in store.index.cells.values()):
                 if cell.conditions.graph in graphs:
                     self._learn(cell, store)
-        if self._devices[0] == "cpu" and not plan.request.resources.scheduler:
+        resources = plan.request.resources
+        if self._devices[0] == "cpu" and not resources.scheduler and resources.jobs != 0:
             with closing(_Prober(plan)) as prober:
                 for cell in filter(self._needs_probe, cells):
                     if (cost := prober.cost_of(cell)) is not None:

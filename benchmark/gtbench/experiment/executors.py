@@ -5,9 +5,11 @@ import os
 import re
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 import time
+import traceback
 from concurrent.futures import Future
 from dataclasses import replace
 from importlib.metadata import version
@@ -16,14 +18,14 @@ from typing import Any, Protocol
 
 import loky
 import psutil
-import torch
 
 from gtbench._machine import GIGABYTE, total_memory
 from gtbench._messages import GtbenchError, notice
 from gtbench.data.cache import data_folder
 from gtbench.data.graph import GraphData
 from gtbench.data.shared import GraphReference
-from gtbench.experiment.fit import Fit, Result, execute
+from gtbench.experiment import devices
+from gtbench.experiment.fit import Fit, Result, as_a_worker, execute
 from gtbench.request import Resources
 
 _MEMORY_A_WORKER = 4 * GIGABYTE
@@ -49,23 +51,50 @@ class Executor(Protocol):
 def open_executor(resources: Resources) -> Executor:
     if resources.scheduler:
         return DaskExecutor(resources.scheduler, resources.device[0])
+    if resources.jobs == 0:
+        return OwnProcess(worker_devices(resources)[0])
     return LocalExecutor(worker_devices(resources))
 
 
 def worker_devices(resources: Resources) -> list[str]:
     """One device for each local worker: every GPU gets one, and a CPU as many as its cores and memory allow."""
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    devices = []
+    found = []
     for name in (name.lower() for name in resources.device):
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
             raise GtbenchError(f"unknown device '{name}'. Choose from: auto, cpu, cuda, cuda:N")
-        found = {"auto": gpus or ["cpu"], "cuda": gpus, "cpu": ["cpu"]}.get(name, [name] * (name in gpus))
-        if not found and not resources.scheduler:
-            raise GtbenchError(f"there is no device {name}: torch sees {', '.join(gpus) or 'no GPU'}")
-        devices += found or [name]
+        found += [name] if resources.scheduler and name != "auto" else devices.named(name)
     allowed = max(1, min(loky.cpu_count(), round(total_memory() / _MEMORY_A_WORKER)))
-    count = resources.jobs or (allowed if devices == ["cpu"] else len(devices))
-    return [devices[index % len(devices)] for index in range(count)]
+    count = (allowed if found == ["cpu"] else len(found)) if resources.jobs is None else max(1, resources.jobs)
+    return [found[index % len(found)] for index in range(count)]
+
+
+class OwnProcess:
+    """Fits in the command's own process, where a debugger can stop them and a failure shows its traceback."""
+
+    lost: tuple[type[BaseException], ...] = ()
+
+    def __init__(self, device: str) -> None:
+        self._device, self._shown = device, set[str]()
+
+    def slots(self) -> int:
+        return 1
+
+    def share(self, graph: GraphData) -> GraphReference:
+        return GraphReference(graph.content_hash, graph)
+
+    def submit(self, fit: Fit) -> Future:
+        future: Future = Future()
+        with as_a_worker():
+            future.set_result(execute(fit, self._device, self._show))
+        return future
+
+    def close(self) -> None:
+        pass
+
+    def _show(self, error: BaseException) -> None:
+        if (text := "".join(traceback.format_exception(error))) not in self._shown:
+            self._shown.add(text)
+            print(text, end="", file=sys.stderr)
 
 
 class LocalExecutor:
@@ -73,8 +102,8 @@ class LocalExecutor:
 
     lost: tuple[type[BaseException], ...] = (loky.BrokenProcessPool,)
 
-    def __init__(self, devices: list[str]) -> None:
-        self._devices = devices
+    def __init__(self, names: list[str]) -> None:
+        self._devices = names
         self._pools: dict[int, Any] = {}
         self._busy: dict[int, Future] = {}
         self._graphs: dict[str, GraphReference] = {}
@@ -118,6 +147,7 @@ class LocalExecutor:
 
 def _start_worker(parent: int, graphs: Path) -> None:
     """End this worker when the command does, even if that is killed outright."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # sent to the whole group, it must not look like a fit's crash
 
     def watch() -> None:
         with contextlib.suppress(psutil.Error):

@@ -1,10 +1,12 @@
 """One fit, as a pure function from its description to a record. This is all that a worker runs."""
 
-import errno
 import math
 import platform
 import sys
 import time
+from bdb import BdbQuit
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -17,10 +19,11 @@ from threadpoolctl import threadpool_limits
 
 from gtbench._machine import describe_machine, keep_freed_memory, release_freed_memory
 from gtbench.contract.model import Model
-from gtbench.contract.registry import Registered, explain, folder_of
-from gtbench.data.graph import UNLABELLED, GraphData
+from gtbench.contract.registry import Registered, explain, folder_of, last_frames
+from gtbench.data.graph import GraphData
 from gtbench.data.shared import GraphReference
 from gtbench.data.splits import Split, evaluation_split, tuning_split
+from gtbench.experiment import devices
 from gtbench.experiment.metrics import merit_of, rounded, scores_of
 from gtbench.experiment.processor import processor_speed
 from gtbench.experiment.trainer import Trainer, build, predict
@@ -31,8 +34,6 @@ from gtbench.records.record import Environment, Failure, Merit, Point, Record, R
 TRIAL_SEED = 1_000_000  # no run's; the same for all trials, so that they differ in their settings alone
 _CURVE_POINTS = 12
 _SECONDS_BETWEEN_STATUS = 60
-# These say nothing of the model, so they stop the command and record nothing.
-_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.EACCES)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Fit:
     conditions: Conditions
     config: Settings
     bars: dict[int, Merit | None] = field(default_factory=dict)  # by rung, what a trial must reach
-    label_unlabelled: bool = False
+    keeps_outputs: bool = False
     label: str = ""  # its cell's, for messages
 
     def split(self, data: GraphData) -> Split:
@@ -54,24 +55,38 @@ class Fit:
             return tuning_split(data, conditions.split, conditions.fixed_split)
         return evaluation_split(data, conditions.split, 0 if conditions.fixed_split else self.number)
 
-    def failed(self, error: str, environment: Environment) -> "Result":
-        return Result(Failure(**self.header(environment), of=self.kind, error=error), environment)
+    def failed(self, error: str, environment: Environment, frames: tuple[str, ...] = ()) -> "Result":
+        return Result(Failure(**self.header(environment), of=self.kind, error=error, frames=frames), environment)
 
     def header(self, environment: Environment) -> dict[str, Any]:
         return {"key": self.key, "number": self.number, "config": self.config, "environment": environment.name}
 
 
 @dataclass(frozen=True)
+class Outputs:
+    """What a trained model gives beside its record."""
+
+    logits: np.ndarray  # of all nodes
+    state: dict[str, Any]
+    stage: str
+    output: str
+
+
+@dataclass(frozen=True)
 class Result:
     record: Record
     environment: Environment
-    probabilities: np.ndarray | None = None  # of the unlabelled nodes
+    outputs: Outputs | None = None
 
 
-@cache
 def prepare_process() -> None:
     """One thread, so that numbers do not depend on the number of workers."""
     torch.set_num_threads(1)
+    _warm_up()
+
+
+@cache
+def _warm_up() -> None:
     threadpool_limits(1)
     keep_freed_memory()
     # The first optimiser and the first compiled loop take seconds, which are no cost of any model.
@@ -79,23 +94,51 @@ def prepare_process() -> None:
     kernels.compiled()
 
 
-def execute(fit: Fit, device: str) -> Result:
+@contextmanager
+def as_a_worker() -> Iterator[None]:
+    """For a fit in the user's own process, whose threads and arithmetic are put back afterwards."""
+    threads = torch.get_num_threads()
+    try:
+        with threadpool_limits(1):
+            prepare_process()
+            torch.set_flush_denormal(True)
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_flush_denormal(False)
+
+
+def execute(fit: Fit, device: str, on_error: Callable[[BaseException], None] = lambda error: None) -> Result:
     prepare_process()
     torch.set_flush_denormal(True)  # decayed weights of unused features would otherwise slow every product
     release_freed_memory()
-    device = ("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device
+    devices.require_working(device := devices.automatic()[0] if device == "auto" else device)
     environment, data, folder = _environment(device), fit.graph.open(), None
     try:
-        with fit.model.active() as model:
-            folder = folder_of(model)
-            return _train_and_score(fit, model, data, device)
+        with fit.model.active() as model_class:
+            folder = folder_of(model_class)
+            record, trainer, output = train_and_score(fit, model_class, data, device)
+            outputs = outputs_of(trainer.model, output, fit.split(data)) if fit.keeps_outputs else None
+            return Result(record, environment, outputs)
+    except BdbQuit:
+        raise
     except (Exception, SystemExit) as error:
-        if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
-            raise
-        return fit.failed(explain(error, folder), environment)
+        devices.raise_if_the_machines(error, device)
+        on_error(error)
+        return fit.failed(explain(error, folder), environment, last_frames(error))
 
 
-def _train_and_score(fit: Fit, model_class: type[Model], data: GraphData, device: str) -> Result:
+def outputs_of(model: Model, output: str, split: Split) -> Outputs:
+    """The test nodes are asked for together, as when they were scored, so that even the rounding is the same."""
+    logits = np.empty((model.graph.num_nodes, model.graph.num_classes), np.float32)
+    for nodes in (split.scored, np.setdiff1d(np.arange(len(logits)), split.scored)):
+        logits[nodes] = predict(model, nodes)[output].float().cpu().numpy()
+    state = {name: value.cpu() if torch.is_tensor(value) else value for name, value in model.state_dict().items()}
+    return Outputs(logits, state, model.stage, output)
+
+
+def train_and_score(fit: Fit, model_class: type[Model], data: GraphData, device: str) -> tuple[Record, Trainer, str]:
+    """The record, the trainer with its model, and the output that validation chose."""
     conditions, split, process = fit.conditions, fit.split(data), psutil.Process()
     config, labels = model_class.starts[0]._with(fit.config), data.labels[split.scored]
     speed = processor_speed() if device == "cpu" else None
@@ -149,10 +192,7 @@ def _train_and_score(fit: Fit, model_class: type[Model], data: GraphData, device
         memory_mb=round(max(*memory, process.memory_info().rss) / 2**20),
         parameters=sum(parameter.numel() for parameter in model.parameters()),
     )
-    if not fit.label_unlabelled:
-        return Result(record, _environment(device))
-    logits = predict(model, np.flatnonzero(data.labels == UNLABELLED))[kept.output]
-    return Result(record, _environment(device), logits.float().softmax(dim=1).cpu().numpy())
+    return record, trainer, kept.output
 
 
 def _thinned(curve: list[Point], kept_epoch: int) -> tuple[Point, ...]:
@@ -172,6 +212,5 @@ def _thinned(curve: list[Point], kept_epoch: int) -> tuple[Point, ...]:
 @cache
 def _environment(device: str) -> Environment:
     versions = {"python": platform.python_version(), **{name: version(name) for name in ("gtbench", "torch", "numpy")}}
-    on_gpu = device.startswith("cuda") and torch.cuda.is_available()
-    name = torch.cuda.get_device_name(device) if on_gpu else device
+    name = device if device == "cpu" else torch.cuda.get_device_name(device)
     return Environment(machine=describe_machine(), device=name, versions=versions)

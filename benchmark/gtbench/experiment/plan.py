@@ -17,6 +17,7 @@ from gtbench.contract.study import Study
 from gtbench.experiment.notes import bound_notes
 from gtbench.experiment.roster import Roster, roster_of
 from gtbench.experiment.search import Search, clamped
+from gtbench.experiment.sweeps import sweep_studies
 from gtbench.protocol.profile import Block
 from gtbench.protocol.protocol import Protocol, Training, Value
 from gtbench.records.cell import Cell, Conditions, Progress, Records
@@ -64,13 +65,14 @@ class Plan:
             block = _block_of(blocks, name, dataset, split)
             main[name, dataset, split] = group = self._group([self._main_cell(name, dataset, split)])
             ranked.append((blocks.index(block) if block else -1, group))
-        for name, study in self._selected_studies():
+        sweeps = sweep_studies(selection.sweep, self.protocol, {name: self._model(name) for name in roster.models})
+        for name, study in self._selected_studies() + sweeps:
             listed = any(study.name in block.studies and name in block.model_names for block in blocks)
             for dataset, split in pairs:
                 block = _block_of(blocks, name, dataset, split, study.name)
                 # A profile's studies run where it lists them. One named with its datasets, or unlisted, runs on those.
                 unasked = block is not None and roster.datasets[dataset].builtin
-                if unasked or (selection.studies and (selection.datasets or not listed)):
+                if unasked or (name, study) in sweeps or (selection.studies and (selection.datasets or not listed)):
                     if study.base == "tuned" and (name, dataset, split) not in main:
                         main[name, dataset, split] = self._group([self._main_cell(name, dataset, split)])
                         ranked.append((-1, main[name, dataset, split]))
@@ -98,7 +100,7 @@ class Plan:
         owners = self.roster.models if selection.models else everyone
         declared = [(name, study) for name in owners for study in self._model(name).studies]
         if selection.studies is None:
-            return declared
+            return [] if selection.sweep else declared
         known = {study.name: name for name in reversed(everyone) for study in self._model(name).studies}
         names = [resolve(name, known, "study") for name in selection.studies]
         for name in names:
@@ -179,6 +181,7 @@ def make_plan(request: Request) -> Plan:
     roster = roster_of(request.selection, request.profile)
     protocol = settled_protocol(request, roster)
     plan = Plan(request, protocol, roster, request.paths.open_store(protocol.label))
+    roster.registry.adopt(plan.store.index.models)
     plan.lay_out(plan.store.standing(request.retry_failed))
     return plan
 

@@ -48,8 +48,8 @@ class SparseMatrix:
         (rows, columns), whole = self.pattern.shape, (self.pattern.pointers, self.pattern.columns, self.values)
         keep = keep_mask(rows * columns if by_cell else len(self.values), probability)
         kept = tuple(map(torch.empty_like, whole))
-        kernels.run("kept_entries", *whole, keep, columns if by_cell else 0, *kept)
-        return _PassingProduct.apply(kept, dense / (1 - probability), rows, False)
+        kernels.run("kept_entries", *whole, keep, columns if by_cell else 0, 1 / (1 - probability), *kept)
+        return _PassingProduct.apply(kept, dense, rows, False)
 
     def to_torch(self) -> Tensor:
         """As torch's CSR tensor, which PyG's layers take in place of `edge_index`."""

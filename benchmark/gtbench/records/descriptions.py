@@ -24,6 +24,8 @@ class ModelDescription(Line, frozen=True, tag="model"):
     citation: str = ""
     builtin: bool = False
     replaces: str = ""  # the revision that this one is an edit of
+    behaviour: str = ""  # of a user's model: the hash of its code without comments. New revisions are that hash.
+    source: str = ""  # its file, from the folder where the command ran
 
 
 class DatasetDescription(Line, frozen=True, tag="dataset"):

@@ -71,6 +71,7 @@ class _Record(Line, frozen=True, kw_only=True):
 class Failure(_Record, frozen=True, kw_only=True):
     of: Literal["trial", "run"]
     error: str
+    frames: tuple[str, ...] = ()  # the end of the traceback
 
 
 class _Finished(_Record, frozen=True, kw_only=True):

@@ -1,1 +1,1 @@
-"""A user's graph as two tables, read as people really save them."""
+"""A user's graph as tables, read as people really save them."""

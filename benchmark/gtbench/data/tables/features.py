@@ -2,29 +2,24 @@
 
 import re
 import unicodedata
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from gtbench._messages import GtbenchError, notice, plural
-from gtbench.data.tables.text import TextTable
+from gtbench.data.tables.numbers import MARKS, VECTOR, readings_of, vectors_of
+from gtbench.data.tables.table import Table, distinct, flags, matches
 
 MISSING = {"", "na", "n/a", "nan", "null", "none", "nil", "?", "-", "--", "–", "—", ".", "#n/a", "<na>", "\\n"}
-_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
-_MAX_CATEGORIES = 100
+TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "1": 1.0, "0": 0.0}
+MAX_CATEGORIES = 100
 _SCALE_RATIO = 100  # between the columns' sizes, beyond which they are standardised
-_DECORATION = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$")
-_NUMBER = {
-    mark: re.compile(
-        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|[1-9]\d?(?:{re.escape(group)}\d\d)+"
-        rf"{re.escape(group)}\d{{3}})(?:{re.escape(mark)}\d*)?|{re.escape(mark)}\d+)(?:[eE][+-]?\d+)?",
-        re.ASCII,
-    )
-    for mark, group in ((".", ","), (",", "."))
-}
+_MISSING = pa.array(sorted(MISSING))
 
 
 def loosely(text: str) -> str:
@@ -32,120 +27,191 @@ def loosely(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".") or text
 
 
-def parse_number(text: str, decimal: str) -> float | None:
-    """With that decimal mark, and any usual grouping, sign, currency or percent sign."""
-    text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
-    sign = -1 if text[:1] == "-" or text[-1:] == "-" or (text[:1], text[-1:]) == ("(", ")") else 1
-    bare = _DECORATION.sub("", text[1:-1] if text[:1] == "(" and sign < 0 else text.strip("-") if sign < 0 else text)
-    if text.count("-") - len(re.findall("[eE]-", text)) > 1 or not _NUMBER[decimal].fullmatch(bare):
-        return None
-    value = float(re.sub(rf"[^\deE+\-{decimal}]", "", bare).replace(",", "."))
-    return sign * value / (100 if text.endswith("%") else 1)
+@dataclass(frozen=True)
+class Hints:
+    """What the dataset's TOML file settles."""
+
+    decimal: str | None = None
+    categorical: set[str] = field(default_factory=set)
+    vectors: set[str] = field(default_factory=set)
 
 
 @dataclass
+class Feature:
+    name: str  # of its column
+    kind: Literal["number", "answer", "category"]
+    values: np.ndarray  # for each of the column's distinct texts; NaN where it is missing
+    codes: np.ndarray  # each row's text
+
+
 class _Column:
-    name: str
-    values: list[str]  # distinct, in order of first use
-    codes: np.ndarray  # each row's value
+    def __init__(self, table: Table, position: int, name: str) -> None:
+        self.table, self.name = table, name
+        self.texts, self.codes = distinct(table.column(position))
+        self.present = ~flags(pc.is_in(pc.utf8_lower(self.texts), _MISSING))
+        self.readings = readings_of(self.texts)
+        point, comma = (~np.isnan(self.readings[mark]) for mark in MARKS)
+        self.words = self.present & ~point & ~comma
+        alone = {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
+        self.shown = sorted(filter(alone.get, MARKS), key=lambda mark: -alone[mark])  # marks that it cannot do without
+        self.unclear = point & comma & (self.readings["."] != self.readings[","])
 
-    def __post_init__(self) -> None:
-        self.present = [value for value in self.values if value.casefold() not in MISSING]
-        self.readings = {mark: {value: parse_number(value, mark) for value in self.present} for mark in _NUMBER}
-        self.words = [value for value in self.present if all(self.readings[mark][value] is None for mark in _NUMBER)]
-
-    def only_as(self, mark: str) -> list[str]:
-        """The values that are numbers with this decimal mark and not with the other."""
-        other = self.readings["," if mark == "." else "."]
-        return [value for value, number in self.readings[mark].items() if number is not None and other[value] is None]
-
-    def first_row(self, value: str) -> int:
-        return int(np.argmax(self.codes == self.values.index(value)))
-
-
-def encode_features(
-    table: TextTable, cells: dict[str, list[str]], lines: list[int], decimal: str | None
-) -> sparse.csr_array:
-    """The numbers, and one column for each value of a text feature, sorted by name: their order changes nothing."""
-    columns = []
-    for name, texts in sorted(cells.items(), key=lambda item: item[0].casefold()):
-        codes, values = pd.factorize(np.array(texts, dtype=object))
-        columns.append(_Column(name, list(values), codes))
-    if empty := [column.name for column in columns if not column.present]:
-        notice(f"{table.path}: ignoring {_named(empty)}, with no values")
-    columns = [column for column in columns if column.present]
-    if not columns:
-        raise GtbenchError(f"{table.path} has no feature column beside the id, the label and the split")
-    numeric = [column for column in columns if not column.words]
-    # A column that does not show its own decimal mark takes the file's.
-    shown = {mark for mark in _NUMBER for column in numeric if column.only_as(mark)}
-    usual = shown.pop() if len(shown) == 1 else None
-    blocks = {
-        column.name: _text_block(table, column, lines)
-        if column.words
-        else _numbers(table, column, lines, decimal, usual)
-        for column in columns
-    }
-    _fill_and_scale(table, {column.name: blocks[column.name] for column in numeric})
-    if encoded := [column.name for column in columns if column.words]:
-        notice(f"{table.path}: encoded the text in {_named(encoded)} as 0 and 1")
-    return sparse.hstack([sparse.csc_array(block.astype(np.float32)) for block in blocks.values()], format="csr")
+    def error(self, wrong: np.ndarray, cause: str) -> GtbenchError:
+        """About the first of the flagged texts, which takes the place of {} in `cause`."""
+        row = self.table.first(wrong[self.codes])
+        return self.table.error(row, cause.replace("{}", f"'{self.texts[self.codes[row]].as_py()[:40]}'", 1))
 
 
-def _numbers(table: TextTable, column: _Column, lines: list[int], decimal: str | None, usual: str | None) -> np.ndarray:
-    def error(value: str, cause: str) -> GtbenchError:
-        return table.error(lines[column.first_row(value)], f"'{value}' in the column {column.name} {cause}")
-
-    shown = sorted((mark for mark in _NUMBER if column.only_as(mark)), key=lambda mark: -len(column.only_as(mark)))
-    mark = decimal or (shown[0] if shown else usual)
-    if mark is None:
-        unclear = [value for value in column.present if column.readings["."][value] != column.readings[","][value]]
+def read_features(table: Table, positions: dict[str, int], hints: Hints) -> list[Feature]:
+    """Sorted by the columns' names, so that their order changes nothing."""
+    features: dict[str, list[Feature]] = {}
+    shown, waiting, empty = dict[str, list[str]](), [], []
+    for name in sorted(positions, key=str.casefold):
+        column, features[name] = _Column(table, positions[name], name), []
+        if not column.present.any():
+            empty.append(name)
+        elif name in hints.categorical:
+            features[name] = _categories(column)
+        elif name in hints.vectors or (column.words.any() and matches(column.texts, VECTOR)[column.present].all()):
+            features[name] = _vector(column)
+        elif column.words.any():
+            features[name] = _text(column)
+        elif hints.decimal or column.shown or not column.unclear.any():
+            features[name] = [_numbers(column, hints.decimal or next(iter(column.shown), "."))]
+            for mark in column.shown:
+                shown.setdefault(mark, []).append(name)
+        else:
+            waiting.append(name)
+    _require_one_mark(table, positions, shown, hints)
+    for name in waiting:  # a column that does not show its own decimal mark takes the file's
+        column = _Column(table, positions[name], name)
         # 1.234 is a decimal in a file that commas separate. Anywhere else, and 1,234 everywhere, could be either.
-        if unclear := [value for value in unclear if "," in value or table.separator == ";"]:
-            raise error(unclear[0], 'may be a decimal or thousands; set decimal = "." or "," in a dataset TOML file')
-        mark = "."
-    readings = column.readings[mark]
-    for value, number in readings.items():
-        if number is None:
-            raise error(value, f"does not use the decimal mark '{mark}'")
-        if abs(number) > float(np.finfo(np.float32).max):
-            raise error(value, "is too large")
-    return np.array([readings.get(value, np.nan) for value in column.values], float)[column.codes, None]
+        unclear = column.unclear & (matches(column.texts, ",") | (table.separator == ";"))
+        if not shown and unclear.any():
+            advice = 'set decimal = "." or "," in a dataset TOML file'
+            raise column.error(unclear, f"{{}} in the column {name} may be a decimal or thousands; {advice}")
+        features[name] = [_numbers(column, next(iter(shown), "."))]
+    if empty:
+        notice(f"{table.path}: ignoring {_named(empty)}, with no values")
+    if not (found := [feature for own in features.values() for feature in own]):
+        raise GtbenchError(f"{table.path} has no feature column beside the id, the label and the split")
+    return found
 
 
-def _text_block(table: TextTable, column: _Column, lines: list[int]) -> np.ndarray:
-    spelled = list(map(loosely, column.values))
-    if {value.casefold() for value in column.present} <= {*_TRUTH, "0", "1"}:
-        return np.array([_TRUTH.get(value, value == "1") for value in spelled], float)[column.codes, None]
-    counts = Counter(dict(zip(column.values, np.bincount(column.codes).tolist(), strict=True)))
-    words, filled = (sum(counts[value] for value in values) for values in (column.words, column.present))
-    if 2 * words < filled or len(column.present) - len(column.words) > max(len(column.words), 10):
-        stray = min(column.words, key=lambda value: lines[column.first_row(value)])
-        raise table.error(
-            lines[column.first_row(stray)], f"'{stray}' is not a number, but the column {column.name} holds numbers"
+def _require_one_mark(table: Table, positions: dict[str, int], shown: dict[str, list[str]], hints: Hints) -> None:
+    """A cell such as 2,20 is a decimal, or a pair of numbers."""
+    if "," not in shown or hints.decimal:
+        return
+    name, as_pairs = shown[","][0], "list it under [columns] vectors in a dataset TOML file"
+    if "." in shown:
+        column = _Column(table, positions[name], name)
+        raise column.error(
+            column.present & np.isnan(column.readings["."]),
+            f"{{}} in the column {name} has a comma, where {shown['.'][0]} has a decimal point. If it holds several "
+            f"numbers, {as_pairs}; otherwise use one decimal mark",
         )
-    categories = sorted(set(spelled) - {""})
-    if len(categories) > min(_MAX_CATEGORIES, max(5, filled // 2)):
-        raise table.error(
-            lines[column.first_row(column.words[0])],
-            f"the column {column.name} is free text, with {len(categories):,} different values such as "
-            f"'{column.words[0][:40]}'. Remove it, or list it under [columns] ignore in a dataset TOML file",
+    if table.separator in (",", ""):
+        notice(f"{table.path}: commas in {_named(shown[','])} are read as decimal marks. For a pair, {as_pairs}")
+
+
+def _numbers(column: _Column, mark: str) -> Feature:
+    numbers, name = column.readings[mark], column.name
+    if (wrong := column.present & np.isnan(numbers)).any():
+        raise column.error(wrong, f"{{}} in the column {name} does not use the decimal mark '{mark}'")
+    _require_range(column, numbers[:, None])
+    words, known = re.findall("[A-Z]?[a-z]+|[A-Z]+", name), numbers[column.present]
+    if (known % 1 == 0).all() and len(known) > 2:
+        counter = len(known) == len(column.codes) > 20 and np.ptp(known) == len(known) - 1
+        if counter or (words and words[-1].lower() in ("id", "key", "uid", "index")):
+            advice = "list it under [columns] ignore, or categorical, in a dataset TOML file"
+            notice(f"{column.table.path}: {name} looks like an id, but is read as a quantity. If it is one, {advice}")
+        elif words and words[-1].lower() in ("code", "zip", "postcode", "type", "category", "group"):
+            advice = "list it under [columns] categorical in a dataset TOML file"
+            notice(f"{column.table.path}: {name} looks like a code, but is read as a quantity. If it is one, {advice}")
+    return Feature(name, "number", numbers, column.codes)
+
+
+def _require_range(column: _Column, numbers: np.ndarray) -> None:
+    if (wrong := (np.abs(numbers) > np.finfo(np.float32).max).any(axis=1)).any():
+        raise column.error(wrong, f"{{}} in the column {column.name} is too large")
+
+
+def _vector(column: _Column) -> list[Feature]:
+    if (wrong := column.present & ~matches(column.texts, VECTOR)).any():
+        raise column.error(wrong, f"{{}} in the column {column.name} is not a list of numbers")
+    numbers, sizes = vectors_of(column.texts.filter(column.present))
+    usual, wrong = np.bincount(sizes).argmax(), column.present.copy()
+    wrong[column.present] = sizes != usual
+    if wrong.any():
+        raise column.error(wrong, f"{{}} does not have {usual} numbers, as the other lists in {column.name} do")
+    matrix = np.full((len(column.texts), usual), np.nan)
+    matrix[column.present] = numbers.reshape(-1, usual)
+    _require_range(column, matrix)
+    notice(f"{column.table.path}: each cell of {column.name} is a list, which gives {plural(usual, 'feature')}")
+    return [Feature(column.name, "number", values, column.codes) for values in matrix.T]
+
+
+def _text(column: _Column) -> list[Feature]:
+    known = column.texts.filter(column.present)
+    if flags(pc.is_in(pc.utf8_lower(known), pa.array(list(TRUTH)))).all():
+        answers = [TRUTH.get(text.lower(), np.nan) for text in column.texts.to_pylist()]
+        return [Feature(column.name, "answer", np.array(answers), column.codes)]
+    words, filled = (int(texts[column.codes].sum()) for texts in (column.words, column.present))
+    if 2 * words < filled or len(known) - column.words.sum() > max(column.words.sum(), 10):
+        raise column.error(column.words, f"{{}} is not a number, but the column {column.name} holds numbers")
+    return _categories(column, min(MAX_CATEGORIES, max(5, filled // 2)))
+
+
+def _categories(column: _Column, most: int = MAX_CATEGORIES) -> list[Feature]:
+    spelled = np.array(list(map(loosely, column.texts.to_pylist())), object)
+    if len(categories := sorted(set(spelled) - {""})) > most:
+        kind = "is free text, with" if column.words.any() else f"may have {most} categories, and has"
+        raise column.error(
+            column.words if column.words.any() else column.present,
+            f"the column {column.name} {kind} {len(categories):,} different values such as {{}}. Remove it, or list "
+            "it under [columns] ignore in a dataset TOML file",
         )
-    return (np.array(spelled)[:, None] == np.array(categories))[column.codes]
+    return [Feature(column.name, "category", (spelled == one).astype(float), column.codes) for one in categories]
 
 
-def _fill_and_scale(table: TextTable, blocks: dict[str, np.ndarray]) -> None:
-    if gaps := {name: int(np.isnan(block).sum()) for name, block in blocks.items() if np.isnan(block).any()}:
-        count = plural(sum(gaps.values()), "missing number")
-        for name in gaps:
-            np.nan_to_num(blocks[name], copy=False, nan=np.nanmedian(blocks[name]))
-        notice(f"{table.path}: filled {count} in {_named(list(gaps))} with the median")
+def feature_matrix(features: list[Feature], path: object) -> sparse.csr_array:
+    """Gaps are filled and scales evened, each with a notice. It empties `features`, to keep the memory low."""
+    # A median would turn every blank answer into the commoner one.
+    for kind, name, fill in (("number", "median", np.nanmedian), ("answer", "mean", np.nanmean)):
+        gaps = [one for one in features if one.kind == kind and np.isnan(one.values).any()]
+        count = sum(int(np.isnan(one.values)[one.codes].sum()) for one in gaps)
+        for one in gaps:
+            one.values = np.nan_to_num(one.values, nan=fill(one.values[one.codes]))
+        if gaps:
+            notice(f"{path}: filled {plural(count, f'missing {kind}')} in {_names(gaps)} with the {name}")
     # A size is that of the values that are not zero, so that rare words do not count as another scale.
-    sizes = [np.median(np.abs(block[block != 0])) for block in blocks.values() if block.any()]
-    if sizes and max(sizes) > _SCALE_RATIO * min(*sizes, 1):
-        for block in blocks.values():
-            block[:] = (block - block.mean()) / (block.std() or 1)
-        notice(f"{table.path}: the numeric columns are on very different scales, so they were standardised")
+    columns = (one.values[one.codes] for one in features if one.kind == "number")
+    sizes = [np.median(np.abs(column[column != 0])) for column in columns if column.any()]
+    if uneven := bool(sizes) and max(sizes) > _SCALE_RATIO * min(*sizes, 1):
+        notice(f"{path}: the numeric columns are on very different scales, so they were standardised")
+    if encoded := [one for one in features if one.kind != "number"]:
+        notice(f"{path}: encoded the text in {_names(encoded)} as 0 and 1")
+    rows, values, pointers = bytearray(), bytearray(), [0]
+    for column in _drained(features, uneven):
+        filled = np.flatnonzero(column)
+        rows += filled.astype(np.int32).tobytes()
+        values += column[filled].tobytes()
+        pointers.append(pointers[-1] + len(filled))
+    pieces = np.frombuffer(values, np.float32), np.frombuffer(rows, np.int32), np.array(pointers, np.int32)
+    return sparse.csc_array(pieces, (len(column), len(pointers) - 1)).tocsr()
+
+
+def _drained(features: list[Feature], standardised: bool) -> Iterator[np.ndarray]:
+    features.reverse()
+    while features:
+        column = (one := features.pop()).values[one.codes]
+        if standardised and one.kind == "number":
+            column = (column - column.mean()) / (column.std() or 1)
+        yield column.astype(np.float32)
+
+
+def _names(features: list[Feature]) -> str:
+    return _named(list(dict.fromkeys(feature.name for feature in features)))
 
 
 def _named(names: list[str]) -> str:

@@ -1,6 +1,5 @@
-"""From a file's bytes to rows of text: compression, encoding, separator, and the lines around the table."""
+"""From a text file to a table: compression, the separator, and the lines around the table."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -8,81 +7,68 @@ import re
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
-from gtbench._messages import GtbenchError, notice
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gtbench._messages import GtbenchError
 from gtbench.data import limits
+from gtbench.data.tables.table import Table, flags
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
-_LINES_TO_JUDGE = 200
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_LINES_TO_JUDGE, _CELLS_AT_ONCE = 200, 100_000
 
-Row = tuple[int, list[str]]  # the line's number in the file, and its cells
+IsHeader = Callable[[list[str]], bool]
 
 
-@dataclass
-class TextTable:
-    path: Path
-    separator: str
-    header: list[str] | None
-    rows: list[Row]
-
-    def error(self, line: int, cause: str) -> GtbenchError:
-        return GtbenchError(f"{self.path}, line {line}: {cause}")
-
-
-def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> TextTable:
+def read_text(path: Path, is_header: IsHeader) -> Table:
     """The rows below the header, or all rows if there is none. Empty rows go, and so do titles above the header."""
-    text = _decode(path)
-    stated = re.match(r'"?sep=(.)"?[ \t]*\n', text)  # Excel's hint
-    separator = stated[1] if stated else _separator(text, is_header)
-    rows = []
-    try:
-        for row in _rows(text, separator):
-            rows.append(row)
-    except csv.Error as error:
-        line = rows[-1][0] + 1 if rows else 1
-        raise GtbenchError(f"{path}, line {line}: a quote is not closed, or text follows it ({error})") from None
-    rows = rows[bool(stated) :]
-    for index, (_, cells) in enumerate(rows[:_LINES_TO_JUDGE]):
-        if is_header(names := [cells[0].lstrip("#% "), *cells[1:]]):
-            if separator == " " and not names[0]:
-                names = names[1:]  # "# source target"
+    content = _clean_text(path).encode()
+    stated = re.match(rb'"?sep=(.)"?[ \t]*\n', content)  # Excel's hint
+    separator = stated[1].decode() if stated else _separator(content, is_header)
+    table = _parse(path, content, separator)
+    del content
+    table = table.rows(table.filled_from(0)).rows(slice(bool(stated), None))
+    for index in range(min(len(table), _LINES_TO_JUDGE)):
+        if is_header(names := _as_names(cells := table.row(index))):
+            table = table.rows(slice(index + 1, None))
             # Files that were joined repeat their header.
-            return TextTable(path, separator, names, [row for row in rows[index + 1 :] if row[1] != cells])
-    return TextTable(path, separator, None, rows)
+            repeats = flags(pc.equal(table.column(0), cells[0])) & (table.lengths == len(cells))
+            repeats[repeats] = [table.row(row) == cells for row in np.flatnonzero(repeats)]
+            table = table.rows(~repeats)
+            table.header = names[1:] if separator == " " and not names[0] else names  # "# source target"
+            break
+    return table
 
 
-def _decode(path: Path) -> str:
+def _as_names(cells: list[str]) -> list[str]:
+    return [cells[0].lstrip("#% "), *cells[1:]]
+
+
+def _clean_text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            zipped = file.read(2) == b"\x1f\x8b"
         limits.require_bytes(path.stat().st_size)
-        with gzip.open(path) if zipped else path.open("rb") as file:
-            content = b"".join(islice(iter(lambda: file.read(2**20), b""), limits.MAX_BYTES // 2**20 + 1))
-        limits.require_bytes(len(content))
+        content = path.read_bytes()
+        if content.startswith(b"\x1f\x8b"):
+            with gzip.open(path) as file:
+                content = b"".join(islice(iter(lambda: file.read(2**20), b""), limits.MAX_BYTES // 2**20 + 1))
+            limits.require_bytes(len(content))
     except (GtbenchError, OSError, EOFError, zlib.error) as error:
         raise GtbenchError(f"{path} cannot be read: {error}") from None
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise GtbenchError(f"{path} is a workbook or an archive, not text; save it as CSV")
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
-    if encoding is None and 5 * content[:100].count(0) > len(content[:100]):  # UTF-16 without its mark
-        encoding = "utf-16-le" if content[1:100:2].count(0) >= content[:100:2].count(0) else "utf-16-be"
-    try:
-        text = content.decode(encoding or "utf-8-sig")
-    except UnicodeDecodeError:
-        if encoding:
-            raise GtbenchError(f"{path} is not text, or is cut short") from None
-        notice(f"{path} is not UTF-8, so it is read as Windows-1252. If names look wrong, save it as UTF-8")
-        text = "\n".join(map(_legacy_line, content.removeprefix(codecs.BOM_UTF8).splitlines()))
+    if (decoded := charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()) is None:
+        raise GtbenchError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+    text = str(decoded)
+    del content, decoded
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise GtbenchError(f"{path}, line {line}: it holds a NUL byte, so it is damaged or is not text")
@@ -90,40 +76,62 @@ def _decode(path: Path) -> str:
     return unicodedata.normalize("NFC", text)  # macOS and Windows spell é differently
 
 
-def _legacy_line(line: bytes) -> str:
-    for encoding in ("utf-8", "cp1252"):  # line by line, since joined files may mix them
-        try:
-            return line.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    return line.decode("latin-1")
+def _reader(content: bytes, separator: str) -> Any:
+    lines: Iterable[str] = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="\n")
+    if separator == " ":
+        lines = (line.replace("\t", " ").rstrip(" \n") + "\n" for line in lines)
+    # The last line is there to be swallowed by a quote that is never closed.
+    return csv.reader(chain(lines, ["\0"]), delimiter=separator, skipinitialspace=True)
 
 
-def _rows(text: str, separator: str, strict: bool = True) -> Iterator[Row]:
-    text = text.replace("\t", " ") if separator == " " else text
-    lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text))
-    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
-    for cells in reader:
-        # Without this, a quote that is never closed would swallow the rest of the file in silence.
-        if strict and reader.line_num > line and any(cell.count(separator) and cell.endswith("\n") for cell in cells):
-            raise csv.Error("it runs to the end of the file")
-        if any(cells := [cell.strip() for cell in cells]):
-            yield line, cells
-        line = reader.line_num + 1
+def _parse(path: Path, content: bytes, separator: str) -> Table:
+    """The cells are packed as they come, since Python's own strings would take ten times the room."""
+    reader, packed, offsets = _reader(content, separator), bytearray(), bytearray(4)
+    lengths, ends, cells = list[int](), [0], list[str]()
+    packed_lengths, packed_ends = bytearray(), bytearray()
+
+    def pack() -> None:
+        trimmed = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
+        stops = np.frombuffer(trimmed.buffers()[1], np.int32, len(cells) + 1)
+        offsets.extend((stops[1:] + len(packed)).tobytes())
+        packed.extend(trimmed.buffers()[2][: stops[-1]])
+        packed_lengths.extend(np.array(lengths, np.int32).tobytes())
+        packed_ends.extend(np.array(ends[:-1], np.int32).tobytes())
+        del cells[:], lengths[:], ends[:-1]
+
+    unclosed = "a quote is not closed, or text follows it"
+    try:
+        for row in reader:
+            if len(cells) > _CELLS_AT_ONCE:
+                pack()
+            cells += row
+            lengths.append(len(row))
+            ends.append(reader.line_num)
+    except csv.Error:
+        too_long = f"a cell is longer than the limit of {csv.field_size_limit():,} characters"
+        cause = unclosed if reader.line_num > ends[-1] + 1 else too_long
+        raise GtbenchError(f"{path}, line {ends[-1] + 1}: {cause}") from None
+    if cells[-1] != "\0":
+        raise GtbenchError(f"{path}, line {ends[-2] + 1}: {unclosed}")
+    pack()
+    texts = pa.StringArray.from_buffers(len(offsets) // 4 - 1, pa.py_buffer(offsets), pa.py_buffer(packed))
+    sizes, lines = (np.frombuffer(array, np.int32)[:-1] for array in (packed_lengths, packed_ends))
+    return Table(path, separator, texts, np.cumsum(sizes, dtype=np.int32) - sizes, sizes, lines + 1)
 
 
-def _separator(text: str, is_header: Callable[[list[str]], bool]) -> str:
+def _separator(content: bytes, is_header: IsHeader) -> str:
     """The one that reveals a header; failing that, the one that splits most lines."""
-    sample = "".join(islice(io.StringIO(text[: 2**22]), _LINES_TO_JUDGE))
+    sample = b"".join(islice(io.BytesIO(content), _LINES_TO_JUDGE))
+    sample = sample[: sample.find(b"\n", 2**20) + 1 or None]
 
     def merit(separator: str) -> tuple[bool, bool, int]:
-        try:
-            rows = [cells for _, cells in _rows(sample, separator, strict=False)]
-        except csv.Error:
-            return False, False, 0
+        rows = []
+        with suppress(csv.Error):  # told when the whole file is read
+            for row in _reader(sample, separator):
+                if any(cells := [cell.strip().rstrip("\0") for cell in row]):
+                    rows.append(cells)
         split = Counter(any(cells[1:]) for cells in rows if not cells[0].startswith(("#", "%")))
         fits = split[True] > split[False]
-        found = any(is_header([cells[0].lstrip("#% "), *cells[1:]]) for cells in rows)
-        return fits and found, fits and separator != " ", split[True]
+        return fits and any(is_header(_as_names(cells)) for cells in rows), fits and separator != " ", split[True]
 
     return max(_SEPARATORS, key=merit)

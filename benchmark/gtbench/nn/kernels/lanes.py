@@ -63,6 +63,20 @@ def load(typing: Any, like: Any, source: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, like: Any, source: Any, offset: Any) -> Any:
+    """Asks for the cache lines that `load` would read."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = builder.gep(arguments[1], [arguments[2]])
+        kind = ir.FunctionType(ir.VoidType(), [start.type, _INDEX, _INDEX, _INDEX])
+        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, like.count, 16):
+            builder.call(function, [builder.gep(start, [_INDEX(line)]), _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.void(like, source, types.intp), emit
+
+
+@intrinsic
 def store(typing: Any, lanes: Any, target: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[0], _address(builder, lanes, *arguments[1:]), align=4)

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from gtbench.nn.kernels.lanes import add_scaled, dot, load, plus, pointer, size, store, zeros
+from gtbench.nn.kernels.lanes import add_scaled, dot, load, plus, pointer, prefetch, size, store, zeros
 
 __all__ = ["kept_entries", "sampled_product", "scattered_product", "sparse_product", "tiled_product"]
 
 _PATTERN, _VALUES, _DENSE = "i4[::1], i4[::1]", "f4[::1]", "f4[:, ::1]"
 # Where each dense row is read this often, a packed copy of the columns in work pays for itself in cache.
 _REUSE = 12
+# A table of more floats than this is read from beyond the core's own caches, so rows are asked for some entries ahead.
+_NEAR, _AHEAD = 2**20, 24
 
 
 @njit
@@ -32,8 +34,13 @@ def _slab(zero: Any, matrix: Any, dense: Any, first: int, out: Any) -> int:
             for column in range(count):
                 spare[(1 + row) * lanes + column] = source[row * width + first + column]
         table, start, pitch = spare, lanes, lanes
+    far = len(matrix[1]) - _AHEAD if len(dense) * pitch > _NEAR else 0
     for row in range(len(out)):
         total, entry, stop = zero, np.intp(pointers[row]), pointers[row + 1]
+        while entry < min(stop, far):
+            prefetch(zero, table, start + columns[entry + _AHEAD] * pitch)
+            total = plus(total, values[entry], load(zero, table, start + columns[entry] * pitch))
+            entry += 1
         if lanes <= 32:  # one short chain of additions would leave the processor waiting
             other = zero
             while entry + 1 < stop:
@@ -129,13 +136,14 @@ def sampled_product(pointers: Any, columns: Any, left: Any, right: Any, out: Any
             result[entry] = dot(lefts, row * width, rights, targets[entry] * width, width)
 
 
-@njit(f"void({_PATTERN}, {_VALUES}, b1[::1], i8, {_PATTERN}, {_VALUES})", cache=True)
+@njit(f"void({_PATTERN}, {_VALUES}, b1[::1], i8, f4, {_PATTERN}, {_VALUES})", cache=True)
 def kept_entries(
     pointers: Any,
     columns: Any,
     values: Any,
     keep: Any,
     pitch: int,
+    scale: float,
     kept_pointers: Any,
     kept_columns: Any,
     kept_values: Any,
@@ -146,6 +154,6 @@ def kept_entries(
     kept_pointers[0] = 0
     for row in range(len(pointers) - 1):
         for entry in range(pointers[row], pointers[row + 1]):
-            targets[count], kept[count] = sources[entry], factors[entry]
+            targets[count], kept[count] = sources[entry], factors[entry] * scale
             count += mask[row * pitch + sources[entry] if pitch else entry]  # a dropped one is overwritten
         kept_pointers[row + 1] = count

@@ -1,0 +1,36 @@
+"""`export`: write a graph with its runs' splits, as `--datasets` reads it."""
+
+from argparse import Namespace
+
+from gtbench._files import members_of, require_target, reserved_names
+from gtbench._messages import GtbenchError, notice, plural
+from gtbench._names import find
+from gtbench.data.arrays import EXPORT_MARK, write_npz
+from gtbench.data.catalog import open_dataset, registered_datasets
+from gtbench.data.splits import evaluation_split
+from gtbench.request import Request
+
+_RUNS = 10  # as many as any profile has
+
+
+def main(arguments: Namespace) -> int:
+    request, out = Request.from_arguments(arguments, splits=[arguments.split]), arguments.out
+    (kind,) = request.selection.splits or ()
+    if out.suffix != ".npz":
+        raise GtbenchError(f"export writes an .npz file, and {out} is not named so")
+    if clash := find(out.stem, reserved_names("datasets")):
+        raise GtbenchError(
+            f"a graph in {out} would be called {clash}, like the built-in one; try {out.stem}-{kind}.npz"
+        )
+    require_target(out, "an exported graph", lambda path: f"{EXPORT_MARK}.npy" in members_of(path))
+    dataset = open_dataset(arguments.dataset, registered_datasets())
+    if kind == "given" and not dataset.has_given_split:
+        raise GtbenchError(f"{dataset.name} brings no split of its own; use --split dense or sparse")
+    data = dataset.graph_for(kind)
+    count = len(data.given) if kind == "given" else request.overrides.runs or _RUNS
+    splits = [evaluation_split(data, kind, number) for number in range(count)]
+    write_npz(out, data, [(split.train, split.validation, split.scored) for split in splits])
+    print(f"Wrote {dataset.name} with {plural(count, f'{kind} split')} to {out}.")
+    if dataset.metric != "accuracy":
+        notice(f"the file holds no metric; read it back with --metric {dataset.metric}")
+    return 0

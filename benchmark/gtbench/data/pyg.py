@@ -1,0 +1,74 @@
+"""A graph from PyG's `Data`, in the forms that people build it in."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gtbench._messages import GtbenchError
+from gtbench.data.arrays import given_split, split_names
+from gtbench.data.graph import GraphData
+from gtbench.data.limits import require_shape
+
+
+def is_dataset(wanted: Any) -> bool:
+    return hasattr(type(wanted), "len") and hasattr(type(wanted), "get")
+
+
+def from_pyg(data: Any) -> GraphData:
+    """A split is optional: node numbers, or masks with one split or one column a split, as in PyG's own datasets."""
+    if is_dataset(data):
+        if len(data) != 1:
+            raise GtbenchError(f"this PyG dataset holds {len(data):,} graphs; pass one of them, such as dataset[0]")
+        data = data[0]
+    if hasattr(type(data), "node_types"):
+        raise GtbenchError("this graph has several types of node; pass data.to_homogeneous(), or one type's subgraph")
+    links = next(
+        (name for name in ("edge_index", "adj_t", "adj") if getattr(data, name, None) is not None), "edge_index"
+    )
+    if missing := [name for name in ("x", links, "y") if getattr(data, name, None) is None]:
+        raise GtbenchError(f"a dataset is a name, a path or a PyG Data; this one has no {', '.join(missing)}")
+    features, labels = _array(data.x, "x"), _array(data.y, "y")
+    labels = labels.toarray() if sparse.issparse(labels) else labels
+    labels = labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
+    if labels.ndim != 1:
+        raise GtbenchError(
+            f"y has shape {labels.shape}; expected one class for each node. For one-hot rows, take argmax"
+        )
+    require_shape(*features.shape[:2])
+    parts = {}
+    for part in ("train", "val", "test"):
+        if name := next((name for name in split_names(part) if getattr(data, name, None) is not None), None):
+            parts[part] = _array(getattr(data, name), name).T
+    return GraphData.build(features, _edges(data, links, len(labels)), labels, given=given_split(parts, len(labels)))
+
+
+def _edges(data: Any, name: str, nodes: int) -> np.ndarray:
+    links = _array(getattr(data, name), name)
+    if name != "edge_index":
+        if links.shape != (nodes, nodes):
+            raise GtbenchError(f"{name} has shape {links.shape}; expected {nodes} × {nodes}")
+        return np.stack(links.nonzero(), axis=1)
+    if links.size and (links.ndim != 2 or links.shape[0] != 2):
+        advice = ". Pass its transpose" * (links.shape[-1:] == (2,))
+        raise GtbenchError(f"edge_index has shape {links.shape}; expected 2 × m{advice}")
+    return links.T
+
+
+def _array(value: Any, name: str) -> Any:
+    """NumPy's or SciPy's form of a tensor, an array or a list."""
+    import torch
+
+    if hasattr(value, "to_torch_sparse_coo_tensor"):  # torch_sparse's own type
+        value = value.to_torch_sparse_coo_tensor()
+    if isinstance(value, torch.Tensor):
+        value = value.detach().cpu()
+        value = value.float() if value.dtype in (torch.bfloat16, torch.float16) else value
+        if value.layout == torch.strided or value.dim() != 2:
+            return value.to_dense().numpy()
+        entries = value.to_sparse_coo().coalesce()
+        return sparse.coo_array((entries.values().numpy(), tuple(entries.indices().numpy())), tuple(value.shape))
+    try:
+        return value if sparse.issparse(value) else np.asarray(value)
+    except ValueError:
+        raise GtbenchError(f"the rows of {name} have different lengths") from None
