@@ -62,6 +62,7 @@ def test_real_graphs_have_their_published_statistics(name):
     if name in OFFICIAL:
         given = dataset.graph_for("given").given
         assert (len(given), *np.bincount(given[0])[1:]) == OFFICIAL[name]
+        assert dataset.describe().given_training == OFFICIAL[name][1]
     extras = (graph.features.nnz, (graph.adjacency.sum(axis=1) == 0).sum(), (graph.labels < 0).sum())
     assert (*graph.shape().values(), *extras) == REAL[name]
 

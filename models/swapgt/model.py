@@ -29,6 +29,7 @@ STARTS = (SwapGTConfig(), SwapGTConfig(features="row", lr=5e-3), SwapGTConfig(k=
 class SwapGT(SwapNetwork):
     name = "swapgt"
     display = "SwapGT"
+    about = "follows that paper's equations."
     citation = (
         "Chen, Li, Li, Hopcroft and He. Rethinking Tokenized Graph Transformers for Node Classification. "
         "NeurIPS 2025, arXiv 2502.08101."
@@ -70,6 +71,7 @@ class SwapGT(SwapNetwork):
 class SwapGTReleased(SwapGT):
     name = "swapgt_released"
     display = "SwapGT (released)"
+    about = "follows its authors' code, which differs from them in six ways."
     departures = (
         "It follows the authors' code, which differs from their equations in six ways: dot-product similarity, a "
         "restart of 0.1 in the topology features, attention over all of a node's tokens at once, swapping that "

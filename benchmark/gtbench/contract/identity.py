@@ -9,7 +9,7 @@ from gtbench.contract.code import Code
 from gtbench.records.descriptions import ModelDescription
 
 # A study's variants are configurations, which the records' keys cover.
-_DESCRIPTIVE = {"display", "citation", "departures", "studies"}
+_DESCRIPTIVE = {"display", "about", "citation", "departures", "studies"}
 
 
 def behaviour_hash(code: Code) -> str:

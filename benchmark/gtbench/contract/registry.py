@@ -61,11 +61,18 @@ class Registered:
     def describe(self) -> ModelDescription:
         model = self.model
         display = vars(model).get("display") or self.name
-        source = ""
+        source, about = "", vars(model).get("about")
         with suppress(ValueError):  # on Windows, another drive has no relative path
             source = Path(os.path.relpath(self.path)).as_posix() if self.path else ""
         shown = (display, model.family, model.citation, self.builtin)
-        return ModelDescription(self.name, self.revision, *shown, behaviour=self.behaviour, source=source)
+        return ModelDescription(
+            self.name,
+            self.revision,
+            *shown,
+            about=about if isinstance(about, str) else "",
+            behaviour=self.behaviour,
+            source=source,
+        )
 
 
 @dataclass

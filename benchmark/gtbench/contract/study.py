@@ -1,5 +1,6 @@
 """Studies: untuned variants of one model, each changing one thing."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, get_args
@@ -18,6 +19,7 @@ class Study:
         base: `start` is the authors' settings for the cell if the model ships them, else its first starting point.
             `tuned` is what the tuner chose, so that the unchanged variant is the main table's cell.
         caveat: ends the figure's caption.
+        meanings: what a variant is, for the table's notes. By default, they list the fields that it changes.
         as_published: the authors' epoch limit and patience. Such a study is not bounded, and gives rows in the tables.
     """
 
@@ -28,6 +30,7 @@ class Study:
     base: Base = "start"
     caveat: str = ""
     as_published: tuple[int, int] | None = None
+    meanings: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.base not in get_args(Base):

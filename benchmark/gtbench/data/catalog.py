@@ -13,7 +13,7 @@ from gtbench._names import find, resolve
 from gtbench.data.arrays import read_npz
 from gtbench.data.cache import cached
 from gtbench.data.download import Source, fetch
-from gtbench.data.graph import GraphData
+from gtbench.data.graph import TRAIN, GraphData
 from gtbench.data.published import read_amgcn, read_index_split, read_planetoid, read_planetoid_split, read_wikics
 from gtbench.data.pyg import from_pyg, is_dataset
 from gtbench.data.synthetic import contextual_block_model
@@ -101,8 +101,14 @@ class Dataset:
             self.declared.get("display", self.name),
             self.declared.get("credit", ""),
             self.builtin,
+            given_training=self.declared.get("official", {}).get("training")
+            or (self._given_training if load else None),
             **(self._shape if load and set(shape) != _SHAPE else shape),
         )
+
+    @property
+    def _given_training(self) -> int | None:
+        return None if self.builtin or not len(self.graph.given) else int((self.graph.given[0] == TRAIN).sum())
 
     @cached_property
     def _shape(self) -> dict[str, Any]:

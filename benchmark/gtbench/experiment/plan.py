@@ -53,7 +53,9 @@ class Plan:
         yield from (entry.describe() for entry in roster.registry.entries.values())
         yield from (dataset.describe() for dataset in roster.datasets.values())
         for (model, name), study in self.studies.items():
-            yield StudyDescription(model, name, study.title or name, bool(study.as_published), study.caveat)
+            yield StudyDescription(
+                model, name, study.title or name, bool(study.as_published), study.caveat, dict(study.meanings)
+            )
         yield from self.groups
 
     def lay_out(self, records: Records) -> None:

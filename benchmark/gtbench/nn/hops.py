@@ -16,7 +16,8 @@ from gtbench.nn.operators import adjacency
 from gtbench.nn.reuse import Recent, SharedStep
 from gtbench.nn.sparse import SparseMatrix
 
-STORED_BYTES = 1.5 * 2**30
+# Propagating for every batch takes room for each node too, so a large graph may store more.
+STORED_BYTES, _STORED_BYTES_A_NODE = 1.5 * 2**30, 4096
 _COLUMNS_AT_ONCE = 128
 # Gathering a stored row costs as much as multiplying it by this many columns.
 _GATHER_COST = 80
@@ -97,7 +98,7 @@ class PropagatedLinear(nn.Module):
         nodes, inputs = features.matrix.shape
         # Validation gets the projected terms free, so stored ones take three products to their two.
         stored_cost = 1.5 * sum(map(len, nodes_by_term)) * inputs * (1 + _GATHER_COST / width)
-        fits = 4 * nodes * inputs * len(nodes_by_term) <= STORED_BYTES
+        fits = 4 * nodes * inputs * len(nodes_by_term) <= max(STORED_BYTES, _STORED_BYTES_A_NODE * nodes)
         return fits and stored_cost < features.cost + self._propagation_cost
 
     @cached_property

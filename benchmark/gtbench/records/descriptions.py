@@ -1,5 +1,7 @@
 """The lines of a plan file: which cells there are, and what a report must know of their models, graphs and studies."""
 
+import msgspec
+
 from gtbench.protocol.protocol import Count, Overrides, Protocol
 from gtbench.records.cell import Cell
 from gtbench.records.record import Line, Share
@@ -25,6 +27,7 @@ class ModelDescription(Line, frozen=True, tag="model"):
     builtin: bool = False
     replaces: str = ""  # the revision that this one is an edit of
     behaviour: str = ""  # of a user's model: the hash of its code without comments. New revisions are that hash.
+    about: str = ""
     source: str = ""  # its file, from the folder where the command ran
 
 
@@ -39,6 +42,7 @@ class DatasetDescription(Line, frozen=True, tag="dataset"):
     features: Count | None = None
     classes: Count | None = None
     homophily: Share | None = None
+    given_training: Count | None = None  # nodes, in the first given split
     replaces: str = ""
 
 
@@ -48,6 +52,7 @@ class StudyDescription(Line, frozen=True, tag="study"):
     title: str
     as_published: bool = False
     caveat: str = ""
+    meanings: dict[str, str] = msgspec.field(default_factory=dict)
 
 
 class Columns(Line, frozen=True):

@@ -23,7 +23,19 @@ TRIAL_COLUMNS = [
     *("model", "dataset", "split", "trial", "status", "objective", "epochs", "seconds", "config"),
     *("chosen", "metric", "loss", "error", "speed", "machine", "key"),
 ]
-_OF_A_RUN = ["study", "variant", "reference", "tuned_base", "notes", "metric", "constant", "speed", "device", "curve"]
+_OF_A_RUN = [
+    "study",
+    "variant",
+    "reference",
+    "tuned_base",
+    "notes",
+    "metric",
+    "constant",
+    "speed",
+    "device",
+    "curve",
+    "val_loss",
+]
 _MEASURES = (
     "epochs",
     "best_epoch",
@@ -61,9 +73,9 @@ def frames(listed: Iterable[Listed], store: Store) -> tuple[pd.DataFrame, pd.Dat
     )
 
 
-def recorded(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    """The main cells' fits that have been made, as the CSV files hold them."""
-    return frame.loc[(frame["status"] != NOT_RUN) & (frame["study"] == ""), columns].reset_index(drop=True)
+def recorded(frame: pd.DataFrame, columns: list[str], studies: bool = False) -> pd.DataFrame:
+    """The main cells' or the studies' fits that have been made, as the CSV files hold them."""
+    return frame.loc[(frame["status"] != NOT_RUN) & ((frame["study"] != "") == studies), columns].reset_index(drop=True)
 
 
 def _trial_rows(progress: Progress, store: Store) -> list[dict[str, Any]]:
@@ -94,7 +106,12 @@ def _scores(run: Run | Failure, listed: Listed) -> dict[str, Any]:
     share, classes = run.largest_class, run.test_classes or listed.dataset.classes or 2
     # What a model scores by always answering the largest class.
     constant = {"accuracy": share, "macro_f1": 2 * share / (1 + share) / classes, "roc_auc": 0.5}
-    row = {"split_hash": run.split_hash, "curve": run.curve, "constant": 100 * constant[listed.cell.conditions.metric]}
+    row = {
+        "split_hash": run.split_hash,
+        "curve": run.curve,
+        "val_loss": run.validation.loss,
+        "constant": 100 * constant[listed.cell.conditions.metric],
+    }
     for prefix, scores in (("val", run.validation), ("test", run.test)):
         row |= {f"{prefix}_{metric}": round(100 * getattr(scores, metric), 6) for metric in METRICS}
     return row

@@ -1,5 +1,6 @@
 """Finds, among a store's protocols and cells, those that a request means."""
 
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,11 +47,9 @@ def find_protocol(store: Store, request: Request) -> tuple[ProtocolDescription, 
 
 
 def narrowed(listed: list[Listed], selection: Selection) -> list[Listed]:
-    core = [name for name in builtin_names()["core"] if any(one.cell.model == name for one in listed)]
     wanted = {
-        "model": selection.models
-        and [name for typed in selection.models for name in (core if normalise(typed) == "core" else [typed])],
-        "dataset": selection.datasets and list(map(_dataset_name, selection.datasets)),
+        "model": selection.models and with_core(selection.models, {one.cell.model for one in listed}),
+        "dataset": selection.datasets and list(map(dataset_name, selection.datasets)),
         "split": selection.splits,
         "study": selection.studies,
     }
@@ -65,6 +64,11 @@ def narrowed(listed: list[Listed], selection: Selection) -> list[Listed]:
     return kept
 
 
+def with_core(names: Iterable[str], recorded: Container[str]) -> list[str]:
+    core = [name for name in builtin_names()["core"] if name in recorded]
+    return [name for typed in names for name in (core if normalise(typed) == "core" else [typed])]
+
+
 def _spelt_alike(overrides: Overrides) -> dict[str, object]:
     """Without the models, which know each field's type, `--set` values can only be compared as words and numbers."""
 
@@ -76,7 +80,7 @@ def _spelt_alike(overrides: Overrides) -> dict[str, object]:
     return asdict(overrides) | {"set": {normalise(name): plain(value) for name, value in overrides.set.items()}}
 
 
-def _dataset_name(typed: str) -> str:
+def dataset_name(typed: str) -> str:
     """A path names its dataset even if the files are gone."""
     path = Path(typed).resolve()
     return path.stem if path.suffix.lower() in (".npz", ".toml") else path.name

@@ -1,7 +1,7 @@
-"""The comparisons within our own results: columns, margins, ranks and study effects."""
+"""The comparisons within our own results: columns, margins and ranks."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -13,6 +13,29 @@ from gtbench.report.statistics import Estimate
 
 def mean_score(cell: CellResult, part: str = "test") -> float:
     return round(fmean(cell.scores(part).values()), 9)
+
+
+def merit_on(cell: CellResult, part: str) -> tuple[float, float]:
+    """Larger is better. Small validation sets often tie, and then the lower loss wins."""
+    return mean_score(cell, part), -cell.finished["val_loss"].mean()
+
+
+def compare(results: Results, first: Row, second: Row, dataset: str, split: str) -> Estimate:
+    """first − second. Its test is Holm-corrected over the higher one's comparisons with the rest of the column.
+
+    So a pair has one verdict, wherever it is shown.
+    """
+    cells = results.complete([*results.rows(split), first, second], dataset, split)
+    higher, lower = sorted((first, second), key=lambda row: -mean_score(cells[row]))
+    estimate = statistics.paired(cells[first].pairable, cells[second].pairable)
+    return replace(estimate, p_holm=_leads(cells, higher)[lower].p_holm)
+
+
+def _leads(cells: dict[Row, CellResult], own: Row) -> dict[Row, Estimate]:
+    others = {row: cell for row, cell in cells.items() if row != own}
+    return statistics.corrected(
+        {row: statistics.paired(cells[own].pairable, one.pairable) for row, one in others.items()}
+    )
 
 
 @dataclass(frozen=True)
@@ -33,9 +56,7 @@ def standings(results: Results, dataset: str, split: str) -> dict[Row, Standing]
         return {}
     means = {row: mean_score(cell) for row, cell in cells.items()}
     best, levels = max(means, key=means.__getitem__), sorted(set(means.values()), reverse=True)
-    others = [row for row in cells if row != best]
-    p_values = statistics.holm([statistics.paired(cells[best].pairable, cells[row].pairable).p for row in others])
-    adjusted = dict(zip(others, p_values, strict=True))
+    adjusted = {row: lead.p_holm for row, lead in _leads(cells, best).items()}
     return {row: Standing(levels.index(means[row]) + 1, adjusted.get(row)) for row in cells}
 
 
@@ -66,13 +87,25 @@ def margins(
         return is_other and (among is None or row.model in among)
 
     candidates, found = list(filter(is_rival, results.rows(split))), {}
-    for dataset in results.columns(split):
+    for dataset in results.distinct(split):
         rivals = results.complete(candidates, dataset, split)
-        if rivals and (own := results.complete([contender], dataset, split)):
-            rival = max(rivals, key=lambda row: mean_score(rivals[row], best_on))
-            estimate = statistics.paired(own[contender].pairable, rivals[rival].pairable)
+        if rivals and results.complete([contender], dataset, split):
+            rival = max(rivals, key=lambda row: merit_on(rivals[row], best_on))
+            estimate = compare(results, contender, rival, dataset, split)
             found[dataset] = Margin(rival, estimate, len(candidates) - len(rivals))
     return found
+
+
+def in_the_table(results: Results, row: Row, dataset: str, split: str) -> tuple[int, Row, Estimate] | None:
+    """Ahead (1) of every other row, behind (-1) the best, or neither, as its marks say; the best other; the lead."""
+    others = results.complete([other for other in results.rows(split) if other != row], dataset, split)
+    if not others or not results.complete([row], dataset, split):
+        return None
+    best = max(others, key=lambda other: mean_score(others[other]))
+    lead = compare(results, row, best, dataset, split)
+    if lead.sign > 0 and not all(compare(results, row, other, dataset, split).sign for other in others):
+        return 0, best, lead
+    return lead.sign, best, lead
 
 
 @dataclass(frozen=True)
@@ -86,13 +119,15 @@ class Ranking:
 
 def ranking(results: Results, split: str) -> Ranking | None:
     """Over the columns that every ranked model has finished. A model that has finished none is left out."""
-    complete = {dataset: results.complete(results.rows(split), dataset, split) for dataset in results.columns(split)}
+    complete = {dataset: results.complete(results.rows(split), dataset, split) for dataset in results.distinct(split)}
     rows = [row for row in results.rows(split) if any(row in cells for cells in complete.values())]
     columns = [dataset for dataset, cells in complete.items() if len(cells) == len(rows)]
     if len(rows) < 2 or not columns:
         return None
     scores = np.array([[mean_score(complete[dataset][row]) for row in rows] for dataset in columns])
-    left_out = [results.title(dataset) for dataset in complete if dataset not in columns]
+    left_out = [
+        results.title(dataset) for dataset in complete if dataset not in columns and dataset in results.begun(split)
+    ]
     left_out += [row.display for row in results.rows(split) if row not in rows]
     return Ranking(
         dict(zip(rows, statistics.ranks(scores).mean(axis=0).tolist(), strict=True)),
@@ -101,56 +136,3 @@ def ranking(results: Results, split: str) -> Ranking | None:
         statistics.friedman(scores),
         statistics.critical_difference(len(rows), len(columns)),
     )
-
-
-@dataclass(frozen=True)
-class StudyResult:
-    """One study on one kind of split."""
-
-    name: str  # of its figure
-    title: str
-    caveat: str
-    split: str
-    cells: dict[str, dict[str, CellResult]]  # by dataset and variant
-
-    @property
-    def variants(self) -> list[str]:
-        return list(dict.fromkeys(variant for cells in self.cells.values() for variant in cells))
-
-    def baseline(self, dataset: str) -> CellResult:
-        """The variant that changes nothing; the first, if each changes something."""
-        cells = list(self.cells[dataset].values())
-        return next((cell for cell in cells if cell.reference), cells[0])
-
-    def effect(self, dataset: str, variant: str) -> Estimate | None:
-        cell, baseline = self.cells[dataset].get(variant), self.baseline(dataset)
-        if cell is None or {cell.status, baseline.status} != {"complete"}:
-            return None
-        return statistics.paired(cell.pairable, baseline.pairable)
-
-    def effects(self, variant: str) -> list[Estimate]:
-        return [effect for dataset in self.cells if (effect := self.effect(dataset, variant))]
-
-    def is_baseline(self, variant: str) -> bool:
-        return all(self.baseline(dataset).variant == variant for dataset in self.cells)
-
-
-def study_results(results: Results) -> list[StudyResult]:
-    found = []
-    ablations = {key: info for key, info in results.studies.items() if not info.as_published}
-    for (model, study), info in ablations.items():
-        # The first model with a study of this name keeps the plain name, unless that is another figure's.
-        first = next(key for key in ablations if key[1] == study)
-        taken = first != (model, study) or study in ("margin", "ranks", "cost", "versus_paper")
-        for split in results.splits:
-            cells: dict[str, dict[str, CellResult]] = {dataset: {} for dataset in results.columns(split)}
-            for cell in results.cells:
-                if (cell.model, cell.study, cell.split) == (model, study, split):
-                    cells[cell.dataset][cell.variant] = cell
-            if cells := {dataset: variants for dataset, variants in cells.items() if variants}:
-                name, title = (
-                    f"{model}_{study}" if taken else study,
-                    f"{results.models[model].display}: {info.title}",
-                )
-                found.append(StudyResult(name, title, info.caveat, split, cells))
-    return found

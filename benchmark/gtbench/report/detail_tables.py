@@ -7,7 +7,7 @@ import pandas as pd
 from msgspec.structs import asdict
 
 from gtbench.report.formats import Entry, Table
-from gtbench.report.results import Results
+from gtbench.report.results import CellResult, Results
 
 _SHAPE = ("nodes", "edges", "features", "classes", "homophily")
 _ROWS_A_PAGE = 55
@@ -43,19 +43,22 @@ def datasets_table(results: Results) -> Table:
     return Table("datasets", "Datasets", caption, ["Dataset", "Source", *map(str.title, _SHAPE)], [rows], frame, [], 2)
 
 
-def cost_frame(results: Results) -> pd.DataFrame:
-    """The mean cost of a run, for each complete cell. Runs without a measured speed stay with their own machine."""
-    keys = ["split", "machine", "model", "dataset"]
-    cells = [cell for cell in results.main_cells() if cell.status == "complete"]
+def scaled_runs(results: Results, cells: list[CellResult]) -> pd.DataFrame:
+    """Complete cells' runs, timed on the reference core. Those without a measured speed stay with their own machine."""
     runs = results.runs.loc[[label for cell in cells for label in cell.runs.index]]
     speed = runs["speed"].astype(float)
     own = runs["machine"].fillna("unknown").astype(str) + "; " + runs["device"].astype(str)
-    runs = runs.assign(
+    return runs.assign(
         score=[score for cell in cells for score in cell.scores().values()],
         machine=own.where(speed.isna(), REFERENCE),
         **{name: runs[name] * speed.fillna(1) for name in ("seconds", "preprocessing_seconds")},
     )
-    measures = ["score", *_COSTS]
+
+
+def cost_frame(results: Results) -> pd.DataFrame:
+    """The mean cost of a run, for each complete cell."""
+    runs = scaled_runs(results, [cell for cell in results.main_cells() if cell.status == "complete"])
+    keys, measures = ["split", "machine", "model", "dataset"], ["score", *_COSTS]
     return runs.astype(dict.fromkeys(measures, float)).groupby(keys, sort=False)[measures].mean().reset_index()
 
 
@@ -88,7 +91,8 @@ def cost_table(results: Results) -> Table:
     notes = [f"Machine {number}: {machine}." for number, machine in enumerate(machines, start=1)]
     notes += [_REFERENCE_NOTE] * (REFERENCE in machines)
     notes += ["Compare times only within one machine."] * (len(machines) > 1)
-    return Table("cost", "Cost", caption, header, groups, frame, notes, 2, long=sum(map(len, groups)) > _ROWS_A_PAGE)
+    long = sum(map(len, groups)) > _ROWS_A_PAGE
+    return Table("cost", "Cost", caption, header, groups, frame, notes, 2, long=long, ascending=tuple(header[3:]))
 
 
 def hyperparameters_table(results: Results) -> Table:

@@ -1,30 +1,39 @@
 """What all figures share: the style, intervals, and files with the same bytes every time."""
 
 import io
+import math
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib
 import matplotlib.style
 import pandas as pd
 import seaborn
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from gtbench._messages import notice
+from gtbench.records.descriptions import ModelDescription
+from gtbench.report.markup import figure_text, has_formula, plain_text
 from gtbench.report.statistics import Estimate
 
 COLUMN_INCHES = 3.5
 BLUE, ORANGE, GREEN, RED, *_ = seaborn.color_palette("colorblind")
 GREY = "0.35"
 INTERVAL_KEY = (
-    "Dots are paired runs, or graphs in a pooled estimate; bars are 95% intervals. A blue triangle is above zero, an "
-    "orange one below, and a grey circle undecided."
+    "Dots are paired runs, or graphs in a pooled estimate; bars are 95% intervals. By the tables' corrected test, a "
+    "blue triangle is above zero, an orange one below, and a grey circle undecided."
 )
+_FAMILIES = {"GNN": (BLUE, "o"), "graph Transformer": (ORANGE, "s"), "control": (GREEN, "^")}
+# For letters that the main font lacks, where they are installed.
+_FURTHER_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Microsoft YaHei", "PingFang SC", "Arial Unicode MS")
 _STYLE = {
-    "font.family": "DejaVu Sans",
     "font.size": 7,
     "axes.titlesize": 7.5,
     "axes.titlepad": 3,
@@ -61,20 +70,52 @@ class Picture:
         figure.savefig(pdf, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
         return cls(name, caption, frame, pdf.getvalue(), png.getvalue(), figure.get_figwidth())
 
+    @property
+    def alt(self) -> str:
+        return plain_text(self.caption.partition(". ")[0])
+
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with matplotlib.style.context("default"), matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    installed = set(font_manager.get_font_names())
+    style: Any = _STYLE | {"font.family": ["DejaVu Sans", *(name for name in _FURTHER_FONTS if name in installed)]}
+    with (
+        matplotlib.style.context("default"),
+        matplotlib.rc_context(style),
+        warnings.catch_warnings(record=True) as told,
+    ):
+        warnings.filterwarnings("default", "Glyph")
         yield
+    glyphs = [re.match(r"Glyph (\d+)", str(warning.message)) for warning in told]
+    if letters := "".join(dict.fromkeys(chr(int(glyph[1])) for glyph in glyphs if glyph)):
+        notice(
+            f"no font here has {letters[:12]}, so the figures show boxes for them. Install Noto Sans CJK, or give the "
+            "graph or the model a `display` name in other letters"
+        )
+    for warning in (warning for warning, glyph in zip(told, glyphs, strict=True) if not glyph):
+        warnings.warn(warning.message, stacklevel=3)
 
 
 def new_figure(height: float, width: float = COLUMN_INCHES) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
+def panels_of(figure: Figure, count: int, across: int, **sharing: Any) -> list[Axes]:
+    panels = list(figure.subplots(math.ceil(count / across), across, squeeze=False, **sharing).flat)
+    for spare in panels[count:]:
+        spare.remove()
+    return panels[:count]
+
+
+def style_of(model: ModelDescription) -> tuple[str, Any, str]:
+    """Its entry in a legend, with the colour and the marker."""
+    if model.builtin and model.family in _FAMILIES:
+        return model.family, *_FAMILIES[model.family]
+    return "added", RED, "D"
+
+
 def shortened(text: str, length: int = 34) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+    return text if len(text) <= length or has_formula(text) else f"{text[: length - 1]}…"
 
 
 def draw_estimate(axes: Axes, position: float, estimate: Estimate) -> None:
@@ -90,6 +131,6 @@ def draw_estimate(axes: Axes, position: float, estimate: Estimate) -> None:
 def label_rows(axes: Axes, labels: list[str]) -> None:
     """Rows from the top down, around a line at zero."""
     axes.axvline(0, color="0.75", linewidth=0.6, zorder=0)
-    axes.set_yticks(range(len(labels)), list(map(shortened, labels)))
+    axes.set_yticks(range(len(labels)), [figure_text(shortened(label)) for label in labels], parse_math=True)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

@@ -1,26 +1,19 @@
-"""The figures of margins, ranks, cost, and ours against the paper's."""
+"""The figures of margins, ranks, and ours against the paper's."""
 
 import math
 
 import numpy as np
 import pandas as pd
 import seaborn
-import textalloc
-from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
-from scipy.spatial.distance import cdist
+from matplotlib.ticker import MaxNLocator
 
 from gtbench._messages import plural
 from gtbench.report import statistics
 from gtbench.report.comparisons import contenders, margins, ranking
-from gtbench.report.detail_tables import cost_frame
 from gtbench.report.drawing import (
     BLUE,
-    GREEN,
     GREY,
     INTERVAL_KEY,
-    ORANGE,
-    RED,
     Picture,
     draw_estimate,
     label_rows,
@@ -30,8 +23,6 @@ from gtbench.report.drawing import (
 from gtbench.report.published import AUDIT_POINTS, Versus, flagged
 from gtbench.report.results import Results
 from gtbench.report.study_figures import interval_columns
-
-_FAMILIES = {"GNN": (BLUE, "o"), "graph Transformer": (ORANGE, "s"), "control": (GREEN, "^")}
 
 
 def margin_figure(results: Results, split: str) -> Picture | None:
@@ -64,12 +55,16 @@ def margin_figure(results: Results, split: str) -> Picture | None:
                     "dataset": dataset,
                     "rival": rival,
                     **interval_columns(estimate),
+                    "p_holm": estimate.p_holm,
                 }
             )
         label_rows(axes, [line[2] for line in lines])
         axes.set_title(shortened(row.display, 44), loc="right")
     figure.supxlabel(f"Margin in test {results.metric(split)}, {split} split (points)")
-    caption = f"The margin over the rival that is best on validation, {split} split. {INTERVAL_KEY}"
+    caption = (
+        f"The margin over the rival that is best on validation, {split} split. That rival need not lead the table, so "
+        f"a model can be above it and not ahead. {INTERVAL_KEY}"
+    )
     return Picture.of(f"margin_{split}", caption, pd.DataFrame(records), figure)
 
 
@@ -118,72 +113,6 @@ def ranks_figure(results: Results, split: str) -> Picture | None:
     return Picture.of(f"ranks_{split}", caption, frame, figure)
 
 
-def cost_figure(results: Results, split: str) -> Picture | None:
-    """A panel for each machine, over the graphs that all of its models have."""
-    cells, panels = cost_frame(results), {}
-    for machine, own in cells[cells["split"] == split].groupby("machine", sort=False):
-        shared = own[own.groupby("dataset")["model"].transform("size") == own["model"].nunique()]
-        if len(shared):
-            means = shared.groupby("model", sort=False)[["seconds", "score"]].mean().reset_index()
-            panels[machine] = means.assign(graphs=shared["dataset"].nunique(), machine=machine)
-    if not panels:
-        return None
-    figure = new_figure(3.2 * len(panels))
-    for axes, (machine, means) in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels.items(), strict=True):
-        families = means["model"].map(lambda model: results.models[model].family)
-        for family, points in means.groupby(families, sort=False):
-            colour, marker = _FAMILIES.get(family, (RED, "D"))
-            axes.plot(
-                points["seconds"].clip(lower=0.01), points["score"], marker, color=colour, markersize=3.5, label=family
-            )
-        axes.set(
-            xscale="log",
-            xlabel="Seconds a run",
-            ylabel=f"Test {results.metric(split)}, mean of {plural(means['graphs'][0], 'graph')}",
-        )
-        axes.margins(0.15, 0.18)
-        axes.set_title(shortened(machine, 60), fontsize=6)
-        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))  # ticks that a new layout does not change
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3, handletextpad=0, columnspacing=1)
-    figure.draw_without_rendering()
-    figure.set_layout_engine(None)
-    for axes, means in zip(figure.axes, panels.values(), strict=True):
-        labels = [shortened(results.models[model].display, 18) for model in means["model"]]
-        _label_points(axes, labels, means[["seconds", "score"]].clip(lower=0.01).to_numpy())
-    caption = (
-        f"Test {results.metric(split)} against the time of one run, {split} split, "
-        "over the graphs that all models finished."
-    )
-    return Picture.of(f"cost_{split}", caption, pd.concat(panels.values()), figure)
-
-
-def _label_points(axes: Axes, labels: list[str], points: np.ndarray) -> None:
-    """Join each label to its point by a line. The most crowded points choose their spots first."""
-    pixels = axes.transData.transform(points)
-    order = np.argsort(np.sort(cdist(pixels, pixels))[:, :4].sum(axis=1), kind="stable")
-    across, up = points[order].T
-    textalloc.allocate(
-        axes,
-        across,
-        up,
-        [labels[index] for index in order],
-        x_scatter=across,
-        y_scatter=up,
-        textsize=6,
-        margin=0.014,
-        min_distance=0.03,
-        max_distance=0.35,
-        nbr_candidates=600,
-        linecolor=GREY,
-        linewidth=0.4,
-        avoid_label_lines_overlap=True,
-        avoid_crossing_label_lines=True,
-    )
-
-
 def versus_figure(results: Results, versus: Versus) -> Picture:
     columns = [dataset for dataset in results.columns(versus.split) if dataset in versus.datasets]
     grid = np.array([[versus.difference(row, dataset) for dataset in columns] for row in versus.rows], dtype=float)
@@ -203,6 +132,7 @@ def versus_figure(results: Results, versus: Versus) -> Picture:
                 va="center",
                 fontsize=5.5,
                 color="white" if abs(value) > 0.75 * limit else "black",
+                in_layout=False,
                 fontweight="bold" if flagged(value) else "normal",
             )
     labels = [row.display.replace(", ", ",\n") for row in versus.rows]

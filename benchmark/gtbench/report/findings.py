@@ -6,19 +6,22 @@ from statistics import fmean, median
 
 from gtbench._messages import plural
 from gtbench.report import statistics
-from gtbench.report.comparisons import StudyResult, contenders, margins, ranking
+from gtbench.report.comparisons import contenders, in_the_table, margins, ranking
 from gtbench.report.published import AUDIT_POINTS, Versus, flagged
 from gtbench.report.results import Results, Row
 from gtbench.report.statistics import signed
+from gtbench.report.studies import StudyResult
 
 _VERDICTS = {1: "ahead", -1: "behind", 0: "undecided"}
-_EFFECTS = {1: "better", -1: "worse", 0: "undecided"}
+_MARGINS = {1: "above zero", -1: "below zero", 0: "undecided"}
 _CHANGES = {1: "grows", -1: "shrinks", 0: "changes by an undecided amount"}
 
 HOW_TO_READ = (
-    "Differences are in points, with 95% intervals in brackets. Undecided means that the interval holds zero, not that "
-    "there is a tie: few runs have little power. Intervals compare the chosen configurations, and do not cover luck in "
-    "tuning. A pooled figure is the mean over graphs, with an interval from how the graphs differ."
+    "One rule decides every comparison on a graph: a paired t-test over the runs, Holm-corrected within the column, at "
+    "0.05. Ahead means above every other row of the table by that rule, and behind means below the best. Undecided is "
+    "not a tie: few runs have little power. Differences are in points. Brackets hold uncorrected 95% intervals, so one "
+    "can miss zero and still be undecided. They do not cover luck in tuning. A pooled figure is the mean over graphs, "
+    "with an interval from how the graphs differ."
 )
 
 
@@ -29,7 +32,7 @@ def findings(results: Results, comparisons: list[Versus], studies: list[StudyRes
         "Margins": headline(results) + _with_fewer_labels(results),
         "Ranks": [sentence for split in results.splits if (sentence := _ranks(results, split))],
         "Against the paper": list(map(_against_paper, comparisons)),
-        "Studies": [sentence for study in studies if (sentence := _study(study))],
+        "Studies": [f"{study.title}, {study.split} split. {study.result}" for study in studies if study.result],
     }
     return {heading: sentences for heading, sentences in sections.items() if sentences}
 
@@ -54,23 +57,22 @@ def _coverage(results: Results) -> list[str]:
 def _margin(results: Results, row: Row, split: str) -> str | None:
     if not (columns := margins(results, row, split)):
         return None
+    places = {dataset: place for dataset in columns if (place := in_the_table(results, row, dataset, split))}
     parts = []
     for sign, verdict in _VERDICTS.items():
         named = [
-            f"{results.title(dataset)} ({signed(margin.estimate.mean)} against {margin.rival.display})"
-            for dataset, margin in columns.items()
-            if margin.estimate.sign == sign
+            f"{results.title(dataset)} ({signed(lead.mean)} against {best.display})"
+            for dataset, (found, best, lead) in places.items()
+            if found == sign
         ]
         parts += [f"{verdict} on {', '.join(named)}"] * bool(named)
     estimate = statistics.pooled([margin.estimate for margin in columns.values()])
     unfinished = sum(margin.unfinished for margin in columns.values())
     return (
-        f"{split.capitalize()} split, {row.display}: {_VERDICTS[estimate.sign]} over {plural(len(columns), 'graph')}, "
-        f"{estimate}, against the rival that is best on validation. It is {'; '.join(parts)}."
-        + (
-            f" {plural(unfinished, 'rival cell')} in those columns did not finish, and could change this."
-            * bool(unfinished)
-        )
+        f"{split.capitalize()} split, {row.display}: in the table it is {'; '.join(parts)}. Against the rival that is "
+        f"best on validation, its margin over {plural(len(columns), 'graph')} is {_MARGINS[estimate.sign]}: {estimate}."
+        + f" {plural(unfinished, 'rival cell')} in those columns did not finish, and could change this."
+        * bool(unfinished)
     )
 
 
@@ -124,17 +126,3 @@ def _against_paper(versus: Versus) -> str:
                 f"it is {on_test}, where the paper has {signed(theirs)}."
             )
     return sentence
-
-
-def _study(study: StudyResult) -> str | None:
-    effects = {variant: study.effects(variant) for variant in study.variants if not study.is_baseline(variant)}
-    if not (graphs := max(map(len, effects.values()), default=0)):
-        return None
-    parts = []
-    for variant, found in effects.items():
-        if found:
-            estimate = statistics.pooled(found)
-            fewer = f" on {plural(len(found), 'graph')}" * (len(found) < graphs)
-            parts.append(f"‘{variant}’ is {_EFFECTS[estimate.sign]}{fewer}, {estimate}")
-    baselines = " or ".join(dict.fromkeys(f"‘{study.baseline(dataset).variant}’" for dataset in study.cells))
-    return f"{study.title}, {study.split} split, {plural(graphs, 'graph')}. Against {baselines}: {'; '.join(parts)}."

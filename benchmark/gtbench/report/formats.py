@@ -7,37 +7,11 @@ from dataclasses import dataclass, field
 import pandas as pd
 from tabulate import SEPARATING_LINE, tabulate
 
+from gtbench._files import digest
+from gtbench.report.markup import has_formula, latex_text, markdown_text, plain_text
 from gtbench.report.results import CellResult
 
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    **{character: "{" + character + "}" for character in "[]*"},  # after \\, these would be its arguments
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "|": r"\textbar{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    '"': "''",
-    "`": r"\textasciigrave{}",
-    "±": r"$\pm$",
-    "−": "$-$",
-    "≈": r"$\approx$",
-    "×": r"$\times$",
-    "†": r"\dag{}",
-    "‡": r"\ddag{}",
-    "–": "--",
-    "‘": "`",
-    "’": "'",
-    "α": r"$\alpha$",
-    "β": r"$\beta$",
-    "γ": r"$\gamma$",
-    "λ": r"$\lambda$",
-    "ρ": r"$\rho$",
-}
-_ACCENTED = set(
-    "àáâãäåæçèéêëìíîïñòóôõöøùúûüýÿßšžčłÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝŠŽČŁ"
-)  # pdflatex's default fonts have these
+_LONGEST_NAME = 200  # file systems allow 255 bytes
 
 
 @dataclass(frozen=True)
@@ -48,6 +22,7 @@ class Entry:
     bold: bool = False
     underline: bool = False
     cell: CellResult | None = None  # what the page reveals
+    aside: str = ""  # what the page alone shows beneath it
 
 
 @dataclass(frozen=True)
@@ -62,22 +37,23 @@ class Table:
     text_columns: int = 1
     part: str = ""  # tells apart tables that share a name, and so a file
     long: bool = False  # runs over pages; a last column of text wraps
+    # The rest is for the page.
+    tab: str = ""  # a short title
+    ascending: tuple[str, ...] = ("Rank",)  # the headings under which less is better
+    summaries: tuple[int, ...] = ()  # the groups that sorting leaves in place
 
+    @property
+    def name_column(self) -> int:
+        return self.header.index("Model") if "Model" in self.header[: self.text_columns] else 0
 
-def latex_text(text: str) -> str:
-    def escape(character: str) -> str:
-        printable = (character.isascii() and character.isprintable()) or character in _ACCENTED
-        return _LATEX.get(character, character if printable else f"(U+{ord(character):04X})")
-
-    return "".join(map(escape, text))
-
-
-def markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    @property
+    def has_cells(self) -> bool:
+        return any(entry.cell for group in self.groups for row in group for entry in row)
 
 
 def file_name(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", lambda match: f"-{ord(match[0]):x}-", text)
+    name = re.sub(r"[^A-Za-z0-9_-]", lambda match: f"-{ord(match[0]):x}-", text)
+    return name if len(name) <= _LONGEST_NAME else f"{name[:60]}-{digest(text)}"
 
 
 def to_latex(table: Table) -> str:
@@ -94,6 +70,8 @@ def to_latex(table: Table) -> str:
         table.notes
     )
     columns = "l" * table.text_columns + "c" * (len(table.header) - table.text_columns)
+    texts = [table.title, table.caption, *table.notes, *(row[0].text for group in table.groups for row in group)]
+    mathematics = ",amsmath,amssymb" * any(map(has_formula, texts))
     if table.long:
         if table.text_columns == len(table.header):  # then the last column holds prose, which must wrap
             columns = columns[:-1] + r"p{0.55\linewidth}"
@@ -115,7 +93,7 @@ def to_latex(table: Table) -> str:
         )
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs,graphicx}",
+            rf"% Needs \usepackage{{booktabs,graphicx{mathematics}}}",
             r"\begin{table*}[tp]",
             r"\centering\small",
             caption,
@@ -158,13 +136,15 @@ def to_terminal(table: Table) -> str:
     ]
     caption = table.caption.replace("Best in bold, second underlined", "(1) is best and (2) second")
     paragraphs = [textwrap.fill(text, 110) for text in (f"{table.title}. {caption}", *table.notes)]
-    return "\n".join([paragraphs[0], "", tabulate(rows[:-1], table.header, disable_numparse=True), "", *paragraphs[1:]])
+    grid = tabulate(rows[:-1], table.header, disable_numparse=True)
+    return plain_text("\n".join([paragraphs[0], "", grid, "", *paragraphs[1:]]))
 
 
-def to_csv(frame: pd.DataFrame) -> str:
+def to_csv(frame: pd.DataFrame, float_format: str | None = None) -> str:
     def guard(value: object) -> object:  # a spreadsheet would take it for a formula
-        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+        live = isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"-\d+", value)
+        return f"'{value}" if live else value
 
     text = [name for name in frame.columns if not pd.api.types.is_numeric_dtype(frame[name])]
     guarded = frame.assign(**{name: frame[name].map(guard) for name in text})
-    return guarded.round(6).to_csv(index=False, lineterminator="\n")
+    return guarded.round(6).to_csv(index=False, float_format=float_format, lineterminator="\n")

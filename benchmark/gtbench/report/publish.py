@@ -15,6 +15,8 @@ from gtbench.request import keep_scratch_out_of_git
 
 def publish(results: Results, store: Store, folder: Path, with_earlier: bool = True) -> None:
     keep_scratch_out_of_git(folder)
+    for repeat in dict.fromkeys(note for split in results.splits for note in results.repeats(split)):
+        notice(repeat.removesuffix("."))
     names = []
     for protocol in store.index.protocols.values() if with_earlier else ():
         if protocol.identity != results.protocol.identity and is_earlier(protocol):

@@ -18,6 +18,7 @@ _ROWS_A_PAGE = 45
 def published_table(results: Results) -> Table:
     splits = [split for split in results.splits if results.published_rows(split)]
     columns = [name for name in results.datasets if not splits or any(name in results.columns(one) for one in splits)]
+    shown = [name for name in columns if any(name in results.begun(split) for split in splits)]
     footnotes, groups, records, notes = Footnotes(), [], [], []
     for split in splits:
         # Rows that answer to the same figures stand together above them.
@@ -25,23 +26,36 @@ def published_table(results: Results) -> Table:
         for row in results.published_rows(split):
             cells = [results.cell(row, dataset, split) for dataset in columns]
             theirs = [next((one.mean for one in figures_for(results, row, name, split)), None) for name in columns]
-            entries = [Entry(split), Entry(row.display), *(score_entry(cell, footnotes) for cell in cells)]
-            by_figures.setdefault(tuple(theirs), []).append(entries)
+            scores = (score_entry(cells[columns.index(name)], footnotes) for name in shown)
+            figures = tuple(theirs[columns.index(name)] for name in shown)
+            by_figures.setdefault(figures, []).append([Entry(split), Entry(row.display), *scores])
             records += [
                 cell_record(row, dataset, split, cell) | {"paper_accuracy": figure}
                 for dataset, cell, figure in zip(columns, cells, theirs, strict=True)
             ]
         for figures, group in by_figures.items():
             entries = [Entry("" if figure is None else f"{figure:.2f}", figure) for figure in figures]
-            groups.append(group + [[Entry(split), Entry("The paper's accuracy"), *entries]] * any(figures))
+            groups += [group, [[Entry(split), Entry("The paper's accuracy"), *entries]] * any(figures)]
         notes.append(f"Our {split} rows have {published_runs(results, split)} a cell.")
     caption = (
         f"Test {results.metric(splits[0] if splits else None)} in percent, untuned and at full width, with the "
         "authors' schedule and patience, on the shared splits."
     )
-    header = ["Split", "Model", *map(results.title, columns)]
+    if splits and (empty := [results.title(name) for name in columns if name not in shown]):
+        notes.append(f"Not run: {', '.join(empty)}.")
+    header, summaries = ["Split", "Model", *map(results.title, shown)], tuple(range(1, len(groups), 2))
     frame = pd.DataFrame(records, columns=[*cell_record(Row("", ""), "", "", None), "paper_accuracy"])
-    return Table("published", "The authors' settings", caption, header, groups, frame, footnotes.lines() + notes, 2)
+    return Table(
+        "published",
+        "The authors' settings",
+        caption,
+        header,
+        groups,
+        frame,
+        footnotes.lines() + notes,
+        2,
+        summaries=summaries,
+    )
 
 
 def versus_tables(results: Results, comparisons: list[Versus]) -> list[Table]:
@@ -56,19 +70,22 @@ def _differences(results: Results, comparisons: list[Versus]) -> Table:
     columns = [name for name in results.datasets if any(name in versus.datasets for versus in comparisons)]
     groups = []
 
-    def line(split: str, label: str, values: list[float | None], audit: bool = False) -> list[Entry]:
-        entries = [
-            Entry("")
-            if value is None or math.isnan(value)
-            else Entry(signed(value), value, bold=audit and flagged(value))
-            for value in values
-        ]
+    def line(split: str, label: str, values: list[float | None]) -> list[Entry]:
+        entries = [Entry("") if value is None or math.isnan(value) else Entry(signed(value), value) for value in values]
         return [Entry(split), Entry(label), *entries]
+
+    def gap(versus: Versus, row: Row, dataset: str) -> Entry:
+        if (row, dataset) not in versus.pairs:
+            return Entry("")
+        (ours, theirs), cell = versus.pairs[row, dataset], results.cell(row, dataset, versus.split)
+        aside = f"{ours:.1f} − {theirs:.1f}"
+        return Entry(signed(ours - theirs), ours - theirs, bold=flagged(ours - theirs), cell=cell, aside=aside)
 
     for versus in comparisons:
         split = versus.split
-        differences = {row: [versus.difference(row, name) for name in columns] for row in versus.rows}
-        groups.append([line(split, row.display, values, audit=True) for row, values in differences.items()])
+        groups.append(
+            [[Entry(split), Entry(row.display), *(gap(versus, row, name) for name in columns)] for row in versus.rows]
+        )
         summary = [line(split, "Rank correlation (Spearman)", [versus.correlations.get(name) for name in columns])]
         summary.append(line(split, "Margin in the paper", [versus.paper_margins.get(name) for name in columns]))
         for label, by_row in (("On test", versus.margins_on_test), ("Our margin", versus.our_margins)):
@@ -83,18 +100,29 @@ def _differences(results: Results, comparisons: list[Versus]) -> Table:
     )
     header, frame = ["Split", "Model", *map(results.title, columns)], _frame(results, comparisons)
     notes = [f"Source: {source}." for source in frame["source"].unique()]
-    return Table("versus_paper", "Against the paper", caption, header, groups, frame, notes, text_columns=2)
+    return Table(
+        "versus_paper",
+        "Against the paper",
+        caption,
+        header,
+        groups,
+        frame,
+        notes,
+        2,
+        summaries=tuple(range(1, len(groups), 2)),
+    )
 
 
 def _by_source(results: Results, comparisons: list[Versus]) -> Table:
     frame = _frame(results, comparisons)
     sources, groups = frame["source"].unique().tolist(), dict[str, list[list[Entry]]]()
     for one in frame.itertuples():
+        cell = results.cell(Row(one.model, "", one.study), one.dataset, one.split)
         groups.setdefault(one.dataset, []).append(
             [
                 *map(Entry, (results.title(one.dataset), results.models[one.model].display, METRICS[one.metric])),
                 *(Entry(f"{score:.2f}", score) for score in (one.ours, one.paper)),
-                Entry(signed(one.difference), one.difference, bold=one.flagged),
+                Entry(signed(one.difference), one.difference, bold=one.flagged, cell=cell),
                 Entry(f"[{sources.index(one.source) + 1}]"),
             ]
         )

@@ -1,14 +1,19 @@
 """One protocol's runs and trials, arranged as rows and columns."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from msgspec.structs import replace
 
 from gtbench._files import table_order
+from gtbench._messages import notice
+from gtbench.contract.identity import is_stale
 from gtbench.protocol.protocol import METRICS
 from gtbench.protocol.splits import SplitKind
 from gtbench.records.cell import cell_label
@@ -17,6 +22,8 @@ from gtbench.records.frames import CELL, NOT_RUN, frames
 from gtbench.records.lookup import narrowed
 from gtbench.records.store import Store
 from gtbench.request import Selection
+
+_STALE = "Its code has changed since these scores were recorded"
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class CellResult:
     def label(self) -> str:
         return cell_label(self.model, self.dataset, self.split, self.study, self.variant)
 
-    @property
+    @cached_property
     def status(self) -> str:
         if self.tuning_failed or self.failed_runs:
             return "failed"
@@ -104,6 +111,34 @@ class Results:
         names |= set(self.listed if split in ("dense", "sparse") else ())
         return sorted(names, key=lambda name: table_order(name, "datasets"))
 
+    def begun(self, split: str) -> list[str]:
+        """The columns in which any fit has been made; all of them, if there is none."""
+        begun = {cell.dataset for cell in self.cells if cell.split == split and cell.status != NOT_RUN}
+        return [name for name in self.columns(split) if name in begun or not begun]
+
+    def distinct(self, split: str) -> list[str]:
+        """The columns that statistics count: a graph with several names has the one with the most complete cells."""
+        return [name for name in self.columns(split) if self._stands_for[split][name] == name]
+
+    def repeats(self, split: str) -> list[str]:
+        return [
+            f"{self.title(name)} is the same graph as {self.title(kept)}, and counts once in the statistics."
+            for name, kept in self._stands_for[split].items()
+            if name != kept
+        ]
+
+    @cached_property
+    def _stands_for(self) -> dict[str, dict[str, str]]:
+        found = {}
+        for split in self.splits:
+            complete = Counter(cell.dataset for cell in self.cells if (cell.split, cell.status) == (split, "complete"))
+            graphs = {name: self.datasets[name].revision or name for name in self.columns(split)}
+            found[split] = {
+                name: max((other for other in graphs if graphs[other] == graph), key=complete.__getitem__)
+                for name, graph in graphs.items()
+            }
+        return found
+
     def rows(self, split: str) -> list[Row]:
         return [Row(name, model.display) for name, model in self.models.items() if (name, "", split) in self._rows]
 
@@ -144,7 +179,9 @@ class Results:
         return one.builtin and other.builtin and one.citation == other.citation and one.family != "control"
 
 
-def load_results(store: Store, protocol: ProtocolDescription, selection: Selection | None = None) -> Results:
+def load_results(
+    store: Store, protocol: ProtocolDescription, selection: Selection | None = None, plugins: Iterable[str | Path] = ()
+) -> Results:
     """Every current cell of a protocol, or those that `selection` names."""
     index = store.index
     cells = index.listed(protocol.identity)
@@ -167,4 +204,11 @@ def load_results(store: Store, protocol: ProtocolDescription, selection: Selecti
             table_order(one.dataset.name, "datasets"),
         )
     )
-    return Results(protocol, *frames(cells, store), models, datasets, studies, [dataset.name for dataset in columns])
+    runs, trials = frames(cells, store)
+    for name in (name for name, model in models.items() if not model.builtin and is_stale(model, plugins)):
+        notice(f"{name} is stale: its code has changed since its scores were recorded. Run it again: --models {name}")
+        models[name] = replace(models[name], display=f"{models[name].display} (stale)")
+        runs["notes"] = [
+            (*notes, *[_STALE] * (model == name)) for model, notes in zip(runs["model"], runs["notes"], strict=True)
+        ]
+    return Results(protocol, runs, trials, models, datasets, studies, [dataset.name for dataset in columns])

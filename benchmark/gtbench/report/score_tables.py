@@ -67,7 +67,8 @@ def score_entry(
 def main_table(results: Results, split: str) -> Table:
     columns, footnotes, ranked = results.columns(split), Footnotes(), ranking(results, split)
     places = {dataset: standings(results, dataset, split) for dataset in columns}
-    homophily = [results.datasets[dataset].homophily for dataset in columns]
+    shown = results.begun(split)
+    homophily = [results.datasets[dataset].homophily for dataset in shown]
     first = [Entry("Homophily"), *(Entry("" if value is None else f"{value:.2f}") for value in homophily)]
     groups: dict[str, list[list[Entry]]] = {"": [first + [Entry("")] * bool(ranked)]}
     records = []
@@ -79,7 +80,7 @@ def main_table(results: Results, split: str) -> Table:
         for dataset, cell in zip(columns, cells, strict=True):
             own = [note for note in cell.notes if note not in shared] if cell else []
             standing = places[dataset].get(row)
-            entries.append(score_entry(cell, footnotes, standing, own))
+            entries += [score_entry(cell, footnotes, standing, own)] * (dataset in shown)
             records.append(
                 cell_record(row, dataset, split, cell)
                 | {
@@ -94,14 +95,16 @@ def main_table(results: Results, split: str) -> Table:
         info = results.models[row.model]
         groups.setdefault(row.study or (info.family if info.builtin else "the user's"), []).append(entries)
     notes = footnotes.lines() + _protocol_notes(results, split)
+    if empty := [results.title(dataset) for dataset in columns if dataset not in shown]:
+        notes.append(f"Not run: {', '.join(empty)}.")
+    notes += results.repeats(split)
     if ranked:
         left_out = f" Left out as unfinished: {', '.join(ranked.left_out)}." if ranked.left_out else ""
         notes.append(f"Rank is the mean over {plural(len(ranked.columns), 'complete column')}.{left_out}")
-    header = ["Model", *(results.heading(name, split) for name in columns), *["Rank"] * bool(ranked)]
+    header = ["Model", *(results.heading(name, split) for name in shown), *["Rank"] * bool(ranked)]
     frame = pd.DataFrame(records).astype({"place": "Int64"}) if records else pd.DataFrame()
-    return Table(
-        split, SplitKind.of(split).title, _caption(results, split), header, list(groups.values()), frame, notes
-    )
+    words = split, SplitKind.of(split).title, _caption(results, split), header
+    return Table(*words, list(groups.values()), frame, notes, tab=split.capitalize(), summaries=(0,))
 
 
 def cell_record(row: Row, dataset: str, split: str, cell: CellResult | None) -> dict[str, Any]:
@@ -122,15 +125,19 @@ def cell_record(row: Row, dataset: str, split: str, cell: CellResult | None) -> 
 def _caption(results: Results, split: str) -> str:
     flags, metric = results.protocol.overrides, results.metric(split)
     cells = [cell for cell in results.main_cells() if cell.split == split]
-    trials, runs = (max((getattr(cell, f"planned_{name}") for cell in cells), default=0) for name in ("trials", "runs"))
-    tuning = f"{plural(trials, 'trial')} a cell" if trials else "untuned"
-    fixed = "".join(f", {name} = {value}" for name, value in flags.set.items())
+    runs = max((cell.planned_runs for cell in cells), default=0)
     return (
         f"Test {metric} in percent{', by the metric in each heading' * (metric == 'score')}: mean ± sample standard "
         f"deviation of {plural(runs, 'run')}{' on one fixed split' * flags.fixed_split}. "
-        f"Profile {results.protocol.profile}, {tuning}{fixed}. "
+        f"{budget_of(results, cells)}. "
         "Best in bold, second underlined, among a column's complete cells."
     )
+
+
+def budget_of(results: Results, cells: list[CellResult]) -> str:
+    trials = max((cell.planned_trials for cell in cells), default=0)
+    fixed = "".join(f", {name} = {value}" for name, value in results.protocol.overrides.set.items())
+    return f"Profile {results.protocol.profile}, {plural(trials, 'trial') + ' a cell' if trials else 'untuned'}{fixed}"
 
 
 def published_runs(results: Results, split: str) -> str:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
+Key = TypeVar("Key")
 LEVEL = 0.05
 _ROUNDING = 9  # scores are ratios of counts, so what differs beyond this is rounding
 
@@ -20,6 +22,7 @@ class Estimate:
     high: float
     p: float
     values: tuple[float, ...]
+    p_holm: float | None = None  # where it is one of a column's comparisons
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Estimate":
@@ -30,13 +33,13 @@ class Estimate:
         if len(set(values)) == 1:
             return cls(mean, mean, mean, float(values[0] == 0), values)
         error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
-        half = float(stats.t.ppf(1 - LEVEL / 2, freedom)) * error
-        return cls(mean, mean - half, mean + half, float(2 * stats.t.sf(abs(mean) / error, freedom)), values)
+        half = float(special.stdtrit(freedom, 1 - LEVEL / 2)) * error
+        return cls(mean, mean - half, mean + half, float(2 * special.stdtr(freedom, -abs(mean) / error)), values)
 
     @property
     def sign(self) -> int:
-        """1 or -1 if the interval lies on that side of zero; else 0, for undecided."""
-        return (self.low > 0) - (self.high < 0)
+        """The one rule of significance: 1 or -1, or 0 for undecided."""
+        return int(np.sign(self.mean)) if (self.p if self.p_holm is None else self.p_holm) < LEVEL else 0
 
     def __str__(self) -> str:
         return signed(self.mean) + ("" if math.isnan(self.low) else f" [{signed(self.low)}, {signed(self.high)}]")
@@ -71,6 +74,11 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(values))
     adjusted[order] = np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1))
     return np.minimum(adjusted, 1).tolist()
+
+
+def corrected(family: Mapping[Key, Estimate]) -> dict[Key, Estimate]:
+    p_values = holm([estimate.p for estimate in family.values()])
+    return {key: replace(family[key], p_holm=p) for key, p in zip(family, p_values, strict=True)}
 
 
 def ranks(scores: np.ndarray) -> np.ndarray:
