@@ -6,9 +6,10 @@ from pathlib import Path
 from gtbench._files import shipped
 from gtbench.records.format1 import CPU_IDENTITY
 from gtbench.records.store import Store
-from gtbench.report.comparisons import contenders, margins, study_results
+from gtbench.report.comparisons import contenders, margins
 from gtbench.report.results import Results, load_results
 from gtbench.report.statistics import Estimate, pooled
+from gtbench.report.studies import study_results
 
 PAGE = Path(__file__).with_name("reproduction.md")
 

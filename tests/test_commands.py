@@ -144,10 +144,11 @@ def test_predictions_are_mostly_right_where_the_truth_is_known(command, workers)
 
 
 def test_speed_writes_both_times_and_their_ratio(command, monkeypatch):
-    monkeypatch.setattr("gtbench.experiment.speed._EPOCHS", 1)
+    monkeypatch.setattr("gtbench.experiment.speed._ROUNDS", 1)
     assert command("speed --datasets csbm --splits sparse --profile quick --reports out")[0] == 0
     table = pd.read_csv("out/tables/speed.csv")
-    assert ",".join(table.columns) == "model,dataset,split,plain_seconds,fast_seconds,ratio"
+    assert ",".join(table.columns) == "model,dataset,split,plain_seconds,fast_seconds,ratio,stock_seconds,stock_ratio"
+    assert table.dropna()["model"].tolist() == ["appnp", "gcn"]
     assert table["model"].tolist() == ["appnp", "nagphormer", "swapgt", "swapgt_released", "gcn"]
     assert table["ratio"].tolist() == pytest.approx((table["plain_seconds"] / table["fast_seconds"]).tolist(), rel=0.01)
 

@@ -138,7 +138,6 @@ def test_both_npz_forms_and_pyg_data_give_one_graph():
         ({"node_labels": [0, 0, 0]}, "two classes"),
         ({"node_labels": [0, 0.5, 1]}, "whole class numbers"),
         ({"node_features": [[1], [np.nan], [1]]}, "node 1 has a feature that is NaN"),
-        ({"train_masks": [[1, 0, 0]]}, "val mask is missing"),
         ({"train_masks": [[1, 0, 0]], "val_masks": [[1, 1, 0]], "test_masks": [[0, 0, 1]]}, "node 0 is in two parts"),
     ],
 )

@@ -9,15 +9,15 @@ import pytest
 from gtbench.cli.arguments import COMMANDS
 from helpers import ROOT
 from test_datasets import mirrored
+from test_report import compiled
 
 
-@pytest.mark.parametrize("folder", ["docs", "tests/release-1"])
-@pytest.mark.parametrize(("page", "ending"), [("add-a-model.md", "mine &"), ("your-own-graph.md", "SwapGT")])
-def test_the_guides_end_in_a_latex_table(folder, page, ending, command, workers):
-    shown = []
-    text = (ROOT / folder / page).read_text(encoding="utf-8")
+def followed(page, command):
+    """Does what the page says, and returns the files that it shows."""
+    shown, text = [], page.read_text(encoding="utf-8")
     for saved_as, language, code in re.findall(r"(?:as `(\S+)`:\n\n)?```(sh|python)\n(.*?)```", text, re.DOTALL):
         if saved_as:
+            Path(saved_as).parent.mkdir(exist_ok=True)
             Path(saved_as).write_text(code, encoding="utf-8")
         elif language == "python":
             exec(code, {})
@@ -30,7 +30,23 @@ def test_the_guides_end_in_a_latex_table(folder, page, ending, command, workers)
                 else:
                     status, _, errors = command(arguments)
                     assert (program, status) == ("gtbench", 0), errors
-    tables = [content for content in shown if r"\toprule" in content]
+    return shown
+
+
+def test_the_authors_page_gives_what_it_promises(command, whole_fits):
+    main, parts, sweep, rates, stale = followed(ROOT / "docs" / "paper.md", command)
+    score = re.search(r"textbf\{TwoStage\}.*?(\d+\.\d\d \$\\pm\$ [\d.]+)", main)[1]
+    assert rf"full & \textbf{{{score}}}" in parts and "tuned configuration" in parts
+    assert sweep.count("dropout = ") == 3 and rates.count("-shot") == 6 and "TwoStage (stale)" in stale
+    report = Path("gtbench-output/reports/quick")
+    assert all((report / "figures" / f"{name}.pdf").exists() for name in ("tuning", "curves_twostage_sparse"))
+    assert "The restart α" in compiled(report)
+
+
+@pytest.mark.parametrize("folder", ["docs", "tests/release-1"])
+@pytest.mark.parametrize(("page", "ending"), [("add-a-model.md", "mine &"), ("your-own-graph.md", "SwapGT")])
+def test_the_guides_end_in_a_latex_table(folder, page, ending, command, workers):
+    tables = [content for content in followed(ROOT / folder / page, command) if r"\toprule" in content]
     assert tables and all(ending in re.sub(r"\\textsuperscript\{\w+\}", "", table) for table in tables)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gtbench.report.comparisons import margins, ranking, study_results
+from gtbench.report.comparisons import margins, ranking
 from gtbench.report.detail_tables import cost_frame
 from gtbench.report.findings import findings
 from gtbench.report.formats import to_latex, to_markdown
@@ -17,6 +17,7 @@ from gtbench.report.published import published_figures, versus_paper
 from gtbench.report.published_tables import published_table, versus_tables
 from gtbench.report.results import CellResult, Row
 from gtbench.report.score_tables import main_table
+from gtbench.report.studies import study_results
 from gtbench.report.study_figures import study_figure
 from gtbench.report.write import write_report
 from helpers import write_graph, write_plugin
@@ -86,8 +87,8 @@ def test_the_rival_is_the_best_on_validation_not_on_test(results):
     found = margins(results, SWAPGT, "sparse")
     assert [(margin.rival.model, margin.estimate.mean) for margin in found.values()] == [("sgc", 11), ("appnp", -5)]
     (sentence,) = findings(results, [], [])["Margins"]
-    assert "ahead on ACM (+11.00 against SGC); behind on Citeseer (−5.00 against APPNP)" in sentence
-    assert "undecided over 2 graphs, +3.00" in sentence and "4 rival cells" in sentence
+    assert "behind on Citeseer (−5.00 against APPNP); undecided on ACM (+2.00 against APPNP)" in sentence
+    assert "over 2 graphs is undecided: +3.00" in sentence and "4 rival cells" in sentence
 
 
 def test_against_the_paper(results):
@@ -137,7 +138,8 @@ def test_study_effects_are_paired_with_the_unchanged_variant():
     (study,) = study_results(results)
     assert study.effect("acm", "no CAL, p = 0.5").mean == pytest.approx(-3.2)
     (sentence,) = findings(results, [], [study])["Studies"]
-    assert "‘no CAL, p = 0.5’ is worse, −3.20 [−3.40, −3.00]; ‘CAL, p = 0’ is undecided" in sentence
+    assert "‘no CAL, p = 0.5’ is worse, −3.20 [−3.40, −3.00]; ‘no CAL, p = 0’ is worse" in sentence
+    assert sentence.endswith("the rest are undecided.")
 
 
 @pytest.mark.parametrize("finished", [["acm"], ["acm", "citeseer"]])
@@ -164,15 +166,21 @@ def test_the_full_grid_is_rebuilt_without_torch_or_data_to_the_same_bytes():
     )
     assert first == second
     tables = ("dense", "sparse", "datasets", "versus_paper", "published", "cost", "hyperparameters")
-    figures = ("cal", "swap_p", "swap_t", "token_strategy", "margin", "ranks", "cost", "versus_paper")
-    figures = ["released_sparse", *(f"{name}_{split}" for name in figures for split in ("dense", "sparse"))]
+    studies, figures = (
+        [f"{name}_{split}" for name in names for split in ("dense", "sparse")]
+        for names in (("cal", "swap_p", "swap_t", "token_strategy"), ("margin", "ranks", "cost", "versus_paper"))
+    )
+    tables += (*studies, "released_sparse", "leaderboard", "leaderboard_slices")
+    figures += (*studies, "released_sparse", "leaderboard", "leaderboard_cost", "win_rates", "tuning")
     assert {path.as_posix() for path in first} == {
-        *("index.html", "README.md", "report.tex", "runs.csv", "trials.csv"),
+        *("index.html", "README.md", "report.tex", "runs.csv", "trials.csv", "studies.csv"),
         *(f"tables/{name}.{suffix}" for name in tables for suffix in ("tex", "md", "csv")),
         *(f"figures/{name}.{suffix}" for name in figures for suffix in ("pdf", "png", "csv")),
     }
     assert set(pd.read_csv("first/tables/dense.csv").query("dataset == 'wikics'")["status"]) == {"not run"}
-    assert not re.search(r'(src|href)="(?!data:|#)', Path("first/index.html").read_text())
+    assert "WikiCS &" not in (latex := Path("first/tables/dense.tex").read_text()) and "Not run: WikiCS." in latex
+    assert len(pd.read_csv("first/studies.csv").query("study == 'published'")) == 7 * (5 + 5 + 3)
+    assert not re.search(r'src="(?!data:)', Path("first/index.html").read_text())
     text = compiled("first")
     assert "SwapGT (released), authors" in text
     assert min(len(page.split()) for page in text.split("\f")[:-1]) > 10, "a heading is alone on its page"

@@ -85,7 +85,7 @@ def _scatter(results: Results, points: pd.DataFrame, score: str) -> Figure:
     figure, points = new_figure(3.2), points.assign(seconds=points["seconds"].clip(lower=_SHORTEST))
     axes, best = figure.subplots(), points[points["frontier"]].sort_values("seconds")
     axes.step(best["seconds"], best["score"], where="post", color="0.7", linewidth=0.8)
-    styles = points["model"].map(lambda model: style_of(results.models[model]))
+    styles = points["model"].map(lambda model: style_of(results, model))
     for family, colour, marker in dict.fromkeys(styles):
         own = points[[style[0] == family for style in styles]]
         axes.plot(own["seconds"], own["score"], marker, color=colour, markersize=3.5, label=family)

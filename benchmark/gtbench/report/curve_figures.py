@@ -58,7 +58,7 @@ def tuning_figure(results: Results) -> Picture | None:
         axes.set_yticks(range(-_SHORTFALL_SHOWN, 1, 2))
     figure.legend(lines.values(), list(map(str, lines)), loc="outside upper center", ncols=6)
     figure.supxlabel("Trials")
-    figure.supylabel("Best objective so far,\nless its final value (points)", ha="center", x=0.025)
+    figure.supylabel("Best objective, less its final value")
     caption = (
         "Each model's best tuning objective against the number of trials, as a mean over graphs. A line that is flat "
         "towards its end has levelled off, and one that still rises could gain from more trials. The numbers are the "

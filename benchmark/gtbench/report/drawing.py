@@ -19,8 +19,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from gtbench._messages import notice
-from gtbench.records.descriptions import ModelDescription
 from gtbench.report.markup import figure_text, has_formula, plain_text
+from gtbench.report.results import Results
 from gtbench.report.statistics import Estimate
 
 COLUMN_INCHES = 3.5
@@ -107,10 +107,10 @@ def panels_of(figure: Figure, count: int, across: int, **sharing: Any) -> list[A
     return panels[:count]
 
 
-def style_of(model: ModelDescription) -> tuple[str, Any, str]:
+def style_of(results: Results, model: str) -> tuple[str, Any, str]:
     """Its entry in a legend, with the colour and the marker."""
-    if model.builtin and model.family in _FAMILIES:
-        return model.family, *_FAMILIES[model.family]
+    if results.models[model].builtin and (family := results.family(model)) in _FAMILIES:
+        return family, *_FAMILIES[family]
     return "added", RED, "D"
 
 

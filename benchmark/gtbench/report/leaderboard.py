@@ -138,18 +138,12 @@ def _interval(wins_by_graph: np.ndarray, ratings: np.ndarray) -> np.ndarray:
     return np.nanquantile(draws, [0.025, 0.975], axis=0)
 
 
-def family_of(results: Results, model: str) -> str:
-    """The controls that pass messages are GNNs too."""
-    info = results.models[model]
-    return "GNN" if info.builtin and model in builtin_names()["gnn_controls"] else info.family
-
-
 def _families(results: Results, columns: list[Column]) -> Estimate | None:
     differences: dict[str, list[float]] = {}
     for column in columns:
         cells = {model: cell for model, cell in column.cells.items() if results.models[model].builtin}
         sides = [
-            [cell for model, cell in cells.items() if family_of(results, model) == family]
+            [cell for model, cell in cells.items() if results.family(model) == family]
             for family in ("graph Transformer", "GNN")
         ]
         if all(sides):

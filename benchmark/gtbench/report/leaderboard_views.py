@@ -32,7 +32,7 @@ def leaderboard_tables(results: Results, boards: list[Board], seconds: pd.Series
 
 def _table(results: Results, board: Board, seconds: pd.Series | None) -> Table:
     frame, rows = board.frame.rename_axis("model").reset_index(), []
-    frame = frame.assign(slice=board.name, family=[results.models[model].family for model in frame["model"]])
+    frame = frame.assign(slice=board.name, family=[results.family(model) for model in frame["model"]])
     if seconds is not None:
         frame["seconds"] = frame["model"].map(seconds).round(2)
     for one in frame.to_dict("records"):
@@ -99,7 +99,7 @@ def leaderboard_figure(results: Results, board: Board) -> Picture:
     figure = new_figure(0.75 + 0.15 * len(frame))
     axes, labelled = figure.subplots(), set()
     for position, (model, one) in enumerate(frame.iterrows()):
-        family, colour, marker = style_of(results.models[str(model)])
+        family, colour, marker = style_of(results, str(model))
         axes.plot([one["elo_low"], one["elo_high"]], [position] * 2, color=colour, linewidth=1)
         label = None if family in labelled else family
         axes.plot(one["elo"], position, marker, color=colour, markersize=3.5, label=label)

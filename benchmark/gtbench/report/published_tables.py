@@ -1,6 +1,7 @@
 """The tables of the authors' settings, and of ours against published scores."""
 
 import math
+from dataclasses import replace
 
 import pandas as pd
 
@@ -62,7 +63,14 @@ def versus_tables(results: Results, comparisons: list[Versus]) -> list[Table]:
     """One paper's whole tables as differences; then the scores that come from many sources, one a row."""
     whole = [versus for versus in comparisons if versus.paper_margins]
     single = [versus for versus in comparisons if not versus.paper_margins]
-    tables = [_differences(results, whole)] if whole or not single else []
+    tables = [
+        replace(
+            _differences(results, [versus]),
+            part=f"_{versus.split}" * (versus is not whole[0]),
+            tab=versus.split.capitalize(),
+        )
+        for versus in whole
+    ] or [_differences(results, [])] * (not single)
     return tables + ([_by_source(results, single)] if single else [])
 
 
@@ -78,7 +86,7 @@ def _differences(results: Results, comparisons: list[Versus]) -> Table:
         if (row, dataset) not in versus.pairs:
             return Entry("")
         (ours, theirs), cell = versus.pairs[row, dataset], results.cell(row, dataset, versus.split)
-        aside = f"{ours:.1f} − {theirs:.1f}"
+        aside = f"{ours:.1f} vs {theirs:.1f}"
         return Entry(signed(ours - theirs), ours - theirs, bold=flagged(ours - theirs), cell=cell, aside=aside)
 
     for versus in comparisons:
@@ -136,6 +144,7 @@ def _by_source(results: Results, comparisons: list[Versus]) -> Table:
         [f"[{number}] {source}." for number, source in enumerate(sources, start=1)],
         text_columns=3,
         part="_official",
+        tab="Official splits",
         long=len(frame) > _ROWS_A_PAGE,
     )
 

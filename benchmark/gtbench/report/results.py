@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 from msgspec.structs import replace
 
-from gtbench._files import table_order
+from gtbench._files import builtin_names, table_order
 from gtbench._messages import notice
 from gtbench.contract.identity import is_stale
 from gtbench.protocol.protocol import METRICS
@@ -172,6 +172,11 @@ class Results:
         """The title, with the column's metric where a table mixes several."""
         mixed = self.metric(split) == "score" and dataset in self.metrics
         return self.title(dataset) + (f" ({METRICS[self.metrics[dataset]]})" if mixed else "")
+
+    def family(self, model: str) -> str:
+        """For the leaderboard, where the controls that pass messages are GNNs."""
+        info = self.models[model]
+        return "GNN" if info.builtin and model in builtin_names()["gnn_controls"] else info.family
 
     def same_paper(self, first: str, second: str) -> bool:
         """Whether two built-in models are forms of one method. Controls share a citation, but no method."""

@@ -1,0 +1,131 @@
+"""The leaderboard against TabArena's worked example and a plain calculation, and the one rule of significance."""
+
+import shutil
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize
+
+from gtbench.report.comparisons import compare, in_the_table, margins, ranking, standings
+from gtbench.report.cost_figures import frontier, typical_seconds
+from gtbench.report.leaderboard import boards, elo
+from gtbench.report.results import Row
+from gtbench.report.verdict import verdict
+from helpers import ROOT, results_of, write_graph, write_plugin
+from made_up import made_up_results
+
+GRAPHS = ["photo", "acm", "computer", "flickr"]
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return results_of(results=ROOT / "results")
+
+
+def test_the_worked_example():
+    errors = dict(zip(GRAPHS, (10, 10, 10, 30), strict=True))
+    results = made_up_results(
+        lambda cell: [100 - (errors[cell.dataset] if cell.model == "sgc" else 20)],
+        models=["sgc", "mlp"], datasets=GRAPHS, splits=["dense"], runs=1,
+    )  # fmt: skip
+    frame = boards(results)[0].frame[["elo", "win_rate", "mean_rank", "improvability"]]
+    assert frame.to_numpy() == pytest.approx(np.array([[1190.8, 0.75, 1.25, 1 / 12], [1000, 0.25, 1.75, 3 / 8]]))
+    assert np.isfinite(elo(np.array([[0.0, 9], [0, 0]]))).all()
+
+
+def test_the_shipped_leaderboard_is_a_plain_calculation_on_the_runs(shipped):
+    runs = pd.read_csv(ROOT / "reports" / "runs.csv")
+    errors = 100 - runs.pivot(index=["dataset", "split", "run"], columns="model", values="test_accuracy")
+    models = list(errors.columns)
+    wins = {(a, b): ((errors[a] < errors[b]) + (errors[a] == errors[b]) / 2).mean() for a, b in permutations(models, 2)}
+
+    def loss(x):
+        rating = dict(zip(models, x, strict=True))
+        return sum(share * np.log(1 + 10 ** (rating[b] - rating[a])) for (a, b), share in wins.items())
+
+    x = optimize.minimize(loss, np.zeros(len(models))).x
+    frame, ranks = boards(shipped)[0].frame.loc[models], errors.rank(axis=1).mean()
+    assert frame["elo"].tolist() == pytest.approx(1000 + 400 * (x - x[models.index("mlp")]), abs=0.2)
+    assert frame["win_rate"].tolist() == pytest.approx(((len(models) - ranks) / (len(models) - 1)).tolist())
+    assert frame["improvability"].tolist() == pytest.approx(
+        (1 - errors.rdiv(errors.min(axis=1), axis=0)).mean().tolist()
+    )
+    assert (frame["elo_low"] < frame["elo"]).all() and (frame["elo"] < frame["elo_high"]).all()
+
+
+def test_slices_follow_the_labels_and_the_homophily():
+    results = made_up_results(
+        lambda cell: [60 + len(cell.model)], models=["sgc", "appnp"], datasets=["cora", "minesweeper"],
+        splits=["given", "20-shot", "dense"], trials=0, runs=1,
+    )  # fmt: skip
+    slices = {board.name: {(one.dataset, one.split) for one in board.columns} for board in boards(results)}
+    assert slices["few labels"] == {("cora", "given"), ("cora", "20-shot"), ("minesweeper", "20-shot")}
+    assert slices["many labels"] == slices["all"] - slices["few labels"]
+    assert {dataset for dataset, _ in slices["heterophilous"]} == {"minesweeper"}
+
+
+def test_a_users_model_joins_on_its_own_columns_and_families_are_chosen_on_validation():
+    write_plugin("models/mine.py")
+
+    def scores(cell):
+        if cell.model == "mine":
+            return [99] if cell.dataset == "acm" else None
+        return [{"gcn": (90, 80), "sgc": (70, 85), "swapgt": (80, 77 + GRAPHS.index(cell.dataset) / 10)}[cell.model]]
+
+    results = made_up_results(
+        scores, models=["mine", "gcn", "sgc", "swapgt"], datasets=GRAPHS, splits=["dense"], runs=1, studies=[]
+    )
+    whole, answers = boards(results)[0], verdict(results, boards(results))
+    assert whole.frame.loc["mine", ["columns", "win_rate"]].tolist() == [1, 1] and np.isnan(
+        whole.frame.loc["mine", "elo_low"]
+    )
+    assert (
+        answers["Which model should I use?"].startswith("SGC has") and "rests on 1 column" in answers["Where is mine?"]
+    )
+    assert whole.families.mean == pytest.approx(-2.85) and answers["Do graph Transformers beat GNNs?"].startswith("No")
+    assert typical_seconds(results, whole).to_dict() == pytest.approx({"mine": 16, "gcn": 9, "sgc": 9, "swapgt": 36})
+
+
+def test_the_frontier():
+    points = pd.DataFrame({"seconds": [1, 2, 3, 3, 9], "score": [5, 4, 7, 6, 8]})
+    assert frontier(points).tolist() == [True, False, True, False, True]
+
+
+def test_the_words_agree_with_the_tables_marks_in_every_shipped_cell(shipped):
+    for split, dataset in (("sparse", "acm"), ("sparse", "flickr"), ("dense", "citeseer"), ("dense", "computer")):
+        places = standings(shipped, dataset, split)
+        any_undecided = any(standing.undecided for standing in places.values())
+        for row, standing in places.items():
+            expected = int(not any_undecided) if standing.place == 1 else 0 if standing.undecided else -1
+            sign, best, lead = in_the_table(shipped, row, dataset, split)
+            assert sign == expected and compare(shipped, best, row, dataset, split).sign == -lead.sign
+
+
+def test_a_tie_on_validation_goes_to_the_lower_loss():
+    options = {
+        "models": ["sgc", "appnp", "swapgt"],
+        "datasets": ["acm"],
+        "splits": ["sparse"],
+        "runs": 1,
+        "studies": [],
+    }
+    for winner in ("sgc", "appnp"):
+        results = made_up_results(lambda cell: [80], **options)
+        for cell in results.cells:
+            cell.finished = cell.finished.assign(val_loss=0.1 if cell.model == winner else 0.2)
+        assert margins(results, Row("swapgt", "SwapGT"), "sparse")["acm"].rival.model == winner
+
+
+def test_one_graph_under_two_names_counts_once(command):
+    shutil.copy(write_graph(), "twin.npz")
+    results = made_up_results(
+        lambda cell: [70 + len(cell.model)], models=["sgc", "swapgt"], datasets=["tiny.npz", "twin.npz", "acm"],
+        splits=["dense"], runs=1, studies=[],
+    )  # fmt: skip
+    assert results.begun("dense") == ["acm", "tiny", "twin"] and len(boards(results)[0].columns) == 2
+    assert (
+        ranking(results, "dense").columns == list(margins(results, Row("swapgt", "SwapGT"), "dense")) == ["acm", "tiny"]
+    )
+    assert "twin is the same graph as tiny" in command("report --results store --runs 1")[2]
