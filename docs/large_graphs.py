@@ -42,13 +42,16 @@ def growth(name: str, path: Path) -> None:
     data, config = plan.roster.datasets[path.stem].graph, plan.searches[plan.cells[0].search].starts[0]
     split, started = evaluation_split(data, "sparse", 0), time.process_time()
     model = build(plan.roster.models[name].model, config, data, split.train, 0)
-    predict(model, split.validation)  # some set-up waits for the first call
-    built = time.process_time()
+    calls = []
+    for _ in range(2):  # some set-up waits for the first call, and is what that takes beyond the second
+        predict(model, split.validation)
+        calls.append(time.process_time())
+    built, set_up = calls[1], calls[0] - started - (calls[1] - calls[0])
     for _ in range(3):
         run_epoch(model)
         predict(model, split.validation)
     epoch, peak = (time.process_time() - built) / 3, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"{name} on {path.stem}: set-up {built - started:.2f} s, epoch {epoch:.3f} s, peak {peak:.1f} GB", flush=True)
+    print(f"{name} on {path.stem}: set-up {set_up:.2f} s, epoch {epoch:.3f} s, peak {peak:.1f} GB", flush=True)
 
 
 def recall(folder: Path) -> None:

@@ -183,9 +183,10 @@ def test_a_saved_model_needs_its_own_graph_and_code(command, workers):
 
 
 def test_fit_returns_the_runs_model_and_trains_no_other_run(whole_fits):
-    torch.set_num_threads(2)
-    fitted = gtbench.fit("appnp", write_graph(), split="dense", run=1, profile="quick", results="store")
-    assert torch.get_num_threads() == 2 and {fit.kind for fit in whole_fits} == {"trial"}
+    for threads in (1, 2):  # the first call tunes
+        torch.set_num_threads(threads)
+        fitted = gtbench.fit("appnp", write_graph(), split="dense", run=1, profile="quick", results="store")
+    assert torch.get_num_threads() == 2 and [fit.kind for fit in whole_fits] == ["trial"] * 2
     run, tested = train_cells(models=["appnp"])[0].runs[1], fitted.predictions.query("part == 'test'")
     assert (tested["label"] == tested["true_label"]).mean() == pytest.approx(run.test.accuracy, abs=1e-6)
     assert fitted.history["epoch"].tolist() == list(range(1, run.epochs + 1))
@@ -208,7 +209,7 @@ def test_without_workers_a_failure_shows_its_traceback_and_is_tried_again(comman
     line = f"--models mine --datasets {write_graph()} {QUICK} --trials 0 --jobs 0"
     status, _, errors = command(line)
     assert status == 1 and errors.count("Traceback (most recent call last)") == 1 and "in train_and_score" in errors
-    assert stored_records()[0]["frames"][-1].startswith("mine.py, line 22, in forward: assert os.path")
+    assert stored_records()[0]["frames"][-1].startswith("mine.py, line 23, in forward: assert os.path")
     Path("mended").touch()
     assert (
         command(line)[0] == 0

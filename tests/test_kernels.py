@@ -124,3 +124,10 @@ def test_shapes_that_the_loops_would_read_past_are_refused():
     ):
         with pytest.raises((ValueError, IndexError, RuntimeError)):
             call()
+
+
+def test_tables_beyond_the_cache_give_the_same_products():
+    matrix, cells = random_matrix(0.002, columns=17_000)
+    (rows, columns), pattern = cells.nonzero().T, matrix.pattern
+    agrees(lambda z: matrix @ z, lambda z: cells @ z, (17_000, 70))
+    agrees(pattern.sample, lambda left, right: (left @ right.T)[rows, columns], (300, 70), (17_000, 70))

@@ -86,9 +86,8 @@ def test_inside_another_clone_only_its_further_files_are_a_users(capsys):
 
 def test_long_and_foreign_names_give_a_report(command, workers):
     name = "图表" + "я" * 54
-    status, _, errors = command(
-        f"{LINE} --models mlp --datasets {write_graph(f'{name}.npz')} --plugin {write_plugin('p.py', name)} --models {name} --reports out"
-    )
+    graph, plugin = write_graph(f"{name}.npz"), write_plugin("p.py", name)
+    status, _, errors = command(f"{LINE} --datasets {graph} --plugin {plugin} --models {name} --reports out")
     assert status == 0 and name in Path("out/tables/dense.md").read_text()
     from matplotlib import font_manager
 

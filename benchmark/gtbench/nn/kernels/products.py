@@ -131,8 +131,11 @@ def scattered_product(pointers: Any, columns: Any, values: Any, dense: Any, out:
 def sampled_product(pointers: Any, columns: Any, left: Any, right: Any, out: Any) -> None:
     width, starts, targets, result = left.shape[1], pointer(pointers), pointer(columns), pointer(out)
     lefts, rights = pointer(left), pointer(right)
+    far = starts[len(left)] - _AHEAD if right.size > _NEAR else 0
     for row in range(len(left)):
         for entry in range(starts[row], starts[row + 1]):
+            for column in range(0, width if entry < far else 0, 16):
+                prefetch(zeros(16), rights, targets[entry + _AHEAD] * width + column)
             result[entry] = dot(lefts, row * width, rights, targets[entry] * width, width)
 
 
