@@ -61,7 +61,7 @@ def serve() -> None:
 class Timer:
     def __init__(self, checkout: Path) -> None:
         environment = {**os.environ, "PYTHONPATH": str(checkout / "benchmark")}
-        command, pipe = [sys.executable, Path(__file__).resolve(), "--serve"], subprocess.PIPE
+        command, pipe = [sys.executable, str(Path(__file__).resolve()), "--serve"], subprocess.PIPE
         self._child: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment, cwd=checkout)
 
     def __call__(self, *arguments: object) -> float:

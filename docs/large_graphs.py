@@ -42,11 +42,11 @@ def growth(name: str, path: Path) -> None:
     data, config = plan.roster.datasets[path.stem].graph, plan.searches[plan.cells[0].search].starts[0]
     split, started = evaluation_split(data, "sparse", 0), time.process_time()
     model = build(plan.roster.models[name].model, config, data, split.train, 0)
-    calls = []
-    for _ in range(2):  # some set-up waits for the first call, and is what that takes beyond the second
-        predict(model, split.validation)
-        calls.append(time.process_time())
-    built, set_up = calls[1], calls[0] - started - (calls[1] - calls[0])
+    set_up = time.process_time() - started
+    predict(model, split.validation)
+    built = time.process_time()
+    if any("_wide_terms" in vars(module) for module in model.modules()):  # propagated at the first call, and kept
+        set_up = built - started
     for _ in range(3):
         run_epoch(model)
         predict(model, split.validation)

@@ -60,8 +60,8 @@ class GraphData:
         content = hashlib.sha256()
         for matrix in (self.features, self.adjacency):
             for array in (np.array(matrix.shape), matrix.indptr, matrix.indices):
-                content.update(array.astype("<i8"))
-        content.update(np.ascontiguousarray(self.features.data, "<f4"))
+                content.update(array.astype("<i8").data)
+        content.update(np.ascontiguousarray(self.features.data, "<f4").data)
         content.update(self.labels.astype("<i8").tobytes() + self.given.astype("i1").tobytes())
         return content.hexdigest()[:16]
 

@@ -1,6 +1,7 @@
 """Set-up for graphs on which the exact methods, whose cost is quadratic, would take too long. All of it is seeded."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -68,7 +69,7 @@ def _candidates(vectors: Tensor, count: int, cosine: bool) -> Tensor:
     rows = torch.nn.functional.pad(vectors, (0, vectors.shape[1] % 2)).numpy()[order]
     lists, width = max(1, nodes // _LIST_SIZE), rows.shape[1]
     metric = faiss.METRIC_L2 if cosine else faiss.METRIC_INNER_PRODUCT
-    index = faiss.index_factory(width, f"IVF{lists},PQ{width // 2}x4fs", metric)
+    index: Any = faiss.index_factory(width, f"IVF{lists},PQ{width // 2}x4fs", metric)
     index.train(rows[: max(1000, _TRAINING_POINTS_A_LIST * lists)])
     index.add(rows)
     index.nprobe = _LISTS_PROBED

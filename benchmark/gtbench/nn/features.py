@@ -1,6 +1,7 @@
 """The first layer: a product with the features, in whichever layout is faster."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import torch
@@ -32,7 +33,9 @@ class Features:
         cells = matrix.shape[0] * matrix.shape[1]
         entry_cost = SPARSE_COST if device.type == "cpu" else _SPARSE_COST_ON_A_GPU
         self.cost = min(entry_cost * matrix.nnz, cells)  # of a product, for each column
-        self._stored = SparseMatrix(matrix, device) if self.cost < cells else torch.tensor(matrix.toarray()).to(device)
+        self._stored = (
+            SparseMatrix(matrix, device) if self.cost < cells else torch.from_numpy(matrix.toarray()).to(device)
+        )
         self._by_cell = matrix.nnz >= _MASKED_BY_CELL * cells
         self._subsets: Recent[Features] = Recent()
 
@@ -44,6 +47,15 @@ class Features:
 
     def __matmul__(self, weight: Tensor) -> Tensor:
         return self.project(weight)
+
+    def _column_blocks(self, width: int) -> Iterator[Tensor]:
+        """Dense, from left to right."""
+        if isinstance(self._stored, Tensor):
+            yield from self._stored.split(width, dim=1)
+            return
+        by_column = self.matrix.tocsc()
+        for start in range(0, by_column.shape[1], width):
+            yield torch.from_numpy(by_column[:, start : start + width].toarray(order="C")).to(self.device)
 
     def rows(self, nodes: Tensor) -> "Features":
         index = nodes.cpu().numpy()

@@ -104,13 +104,14 @@ class PropagatedLinear(nn.Module):
     @cached_property
     def _wide_terms(self) -> list[Tensor]:
         features = self.linear._features
-        by_column, wide = features.matrix.tocsc(), list[Tensor]()
-        for start in range(0, by_column.shape[1], _COLUMNS_AT_ONCE):
-            columns = slice(start, start + _COLUMNS_AT_ONCE)
-            blocks = list(self._terms(torch.from_numpy(by_column[:, columns].toarray(order="C")).to(features.device)))
-            wide = wide or [block.new_empty(by_column.shape) for block in blocks]
+        (nodes, inputs), wide = features.matrix.shape, list[Tensor]()
+        for number, columns in enumerate(features._column_blocks(_COLUMNS_AT_ONCE)):
+            blocks = list(self._terms(columns))
+            if inputs <= _COLUMNS_AT_ONCE:
+                return blocks
+            wide = wide or [block.new_empty(nodes, inputs) for block in blocks]
             for term, block in zip(wide, blocks, strict=True):
-                term[:, columns] = block
+                term.narrow(1, number * _COLUMNS_AT_ONCE, block.shape[1]).copy_(block)
         return wide
 
 

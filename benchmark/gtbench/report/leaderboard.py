@@ -88,7 +88,7 @@ def _beyond_chance(results: Results, dataset: str) -> float:
 
 def _board(results: Results, name: str, columns: list[Column]) -> Board:
     models = [model for model in results.models if any(model in column.cells for column in columns)]
-    wins, measures = dict[str, np.ndarray](), []
+    wins, measures = dict[str, np.ndarray](), list[tuple[str, float, float, str]]()
     for column in columns:
         errors, places = column.errors, [models.index(model) for model in column.cells]
         beats = (np.sign(errors[None] - errors[:, None]).mean(axis=2) + 1 - np.eye(len(errors))) / 2

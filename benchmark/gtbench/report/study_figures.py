@@ -96,7 +96,7 @@ def _curves(results: Results, study: StudyResult, frame: pd.DataFrame) -> Figure
             if cell.status == "complete" and cell.config and cell.config.get(study.field or "") is not None:
                 axes.plot(cell.config[study.field or ""], mean_score(cell), "*", color="black", markersize=7, mew=0)
         if len(positive) and values[0] >= 0 and positive[-1] >= _LOG_FROM * positive[0]:
-            axes.set_xscale(**{"value": "log"} if values[0] else {"value": "symlog", "linthresh": positive[0]})  # type: ignore[arg-type]
+            axes.set_xscale("symlog", linthresh=positive[0])  # logarithmic, with room for zero
         ticks = values[:: math.ceil(len(values) / (9 // across + 1))]
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.minorticks_off()

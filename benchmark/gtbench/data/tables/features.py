@@ -140,7 +140,7 @@ def _vector(column: _Column) -> list[Feature]:
     if (wrong := column.present & ~matches(column.texts, VECTOR)).any():
         raise column.error(wrong, f"{{}} in the column {column.name} is not a list of numbers")
     numbers, sizes = vectors_of(column.texts.filter(column.present))
-    usual, wrong = np.bincount(sizes).argmax(), column.present.copy()
+    usual, wrong = int(np.bincount(sizes).argmax()), column.present.copy()
     wrong[column.present] = sizes != usual
     if wrong.any():
         raise column.error(wrong, f"{{}} does not have {usual} numbers, as the other lists in {column.name} do")

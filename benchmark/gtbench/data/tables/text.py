@@ -42,7 +42,7 @@ def read_text(path: Path, is_header: IsHeader) -> Table:
             table = table.rows(slice(index + 1, None))
             # Files that were joined repeat their header.
             repeats = flags(pc.equal(table.column(0), cells[0])) & (table.lengths == len(cells))
-            repeats[repeats] = [table.row(row) == cells for row in np.flatnonzero(repeats)]
+            repeats[repeats] = [table.row(row) == cells for row in np.flatnonzero(repeats).tolist()]
             table = table.rows(~repeats)
             table.header = names[1:] if separator == " " and not names[0] else names  # "# source target"
             break
