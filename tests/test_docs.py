@@ -51,7 +51,7 @@ def test_the_guides_end_in_a_latex_table(folder, page, ending, command, workers)
 
 
 @pytest.mark.parametrize(
-    ("script", "name"), [("generate_models.py", "models.md"), ("generate_findings.py", "reproduction.md")]
+    ("script", "name"), [("generate_models.py", "models.md"), ("generate_findings.py", "case-study.md")]
 )
 def test_the_generated_pages_are_current(script, name):
     page = runpy.run_path(str(ROOT / "docs" / script))["page"]()
