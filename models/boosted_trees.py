@@ -4,7 +4,7 @@
     more                  Z_i ‖ mean of Z_j ‖ degree,   Z = XV for X's top r right singular vectors V
 
 Each further hop adds the mean of the mean before. A node without neighbours has missing values. An epoch adds a few
-rounds of trees, and a checkpoint is a number of rounds.
+rounds of trees, and a checkpoint is the trees so far.
 """
 
 from dataclasses import dataclass
@@ -115,8 +115,6 @@ class LightGBM(Model):
     starts = (TreesConfig(), TreesConfig(features="row"), TreesConfig(hops=0, frequent_columns=True))
     revision = 1
 
-    rounds: Tensor
-
     def __init__(self, graph: Graph, config: TreesConfig) -> None:
         import lightgbm
 
@@ -125,24 +123,33 @@ class LightGBM(Model):
         parameters = parameters_of(config, graph.num_classes, seed=int(torch.randint(2**31 - 1, ())))
         rows, labels = self.table[graph.train_nodes.cpu().numpy()], graph.train_labels.cpu().numpy()
         self.booster = lightgbm.Booster(parameters, lightgbm.Dataset(rows, labels, params=parameters))
-        self.register_buffer("rounds", torch.tensor(0))
+        self.trees: tuple[str, ...] = ()  # each epoch's, as text
         self._scored: tuple[bytes, int, np.ndarray] | None = None
 
     def step(self) -> None:
+        done = self.booster.current_iteration()
         for _ in range(ROUNDS_AN_EPOCH):
             self.booster.update()
-        self.rounds.fill_(self.booster.current_iteration())
+        if self.booster.current_iteration() > done:
+            self.trees += (self.booster.model_to_string(start_iteration=done),)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        index, rounds = nodes.cpu().numpy(), int(self.rounds)
-        # Validation comes back with the same nodes, which then need the new rounds alone.
-        if self._scored and self._scored[0] == index.tobytes() and self._scored[1] <= rounds:
+        from lightgbm import Booster
+
+        index = nodes.cpu().numpy()
+        # Validation comes back with the same nodes, which then need the new trees alone.
+        if self._scored and self._scored[0] == index.tobytes() and self._scored[1] <= len(self.trees):
             _, done, scores = self._scored
         else:
             done, scores = 0, np.zeros((len(index), self.graph.num_classes))
-        if rounds > done:
-            scores = scores + self.booster.predict(
-                self.table[index], done, rounds - done, raw_score=True, num_threads=1
-            )
-        self._scored = index.tobytes(), rounds, scores
+        rows = self.table[index]
+        for text in self.trees[done:]:
+            scores = scores + Booster(model_str=text).predict(rows, raw_score=True, num_threads=1)
+        self._scored = index.tobytes(), len(self.trees), scores
         return torch.from_numpy(scores).float().to(nodes.device)
+
+    def get_extra_state(self) -> tuple[str, ...]:
+        return self.trees
+
+    def set_extra_state(self, state: tuple[str, ...]) -> None:
+        self.trees = state

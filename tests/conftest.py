@@ -8,7 +8,10 @@ from hypothesis import HealthCheck, settings
 from gtbench.cli.main import main
 from gtbench.experiment.fit import prepare_process
 from gtbench.protocol import profile
+from gtbench.report import drawing
 from helpers import InProcessExecutor
+
+BLANK = drawing.rendered(drawing.new_figure(0.1, 0.1))
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -20,12 +23,20 @@ def pytest_configure(config):
     cache = tempfile.mkdtemp(prefix="gtbench-tests-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     os.environ.update(GTBENCH_DATA=cache, GTBENCH_OFFLINE="1")
+    config.addinivalue_line("markers", "draws: saves real figures")
     prepare_process()
 
 
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def blank_figures(request, monkeypatch):
+    """Figures are built, but saving them is most of a report's time. A test that needs the files is marked `draws`."""
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr(drawing, "rendered", lambda figure: BLANK)
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -243,6 +244,7 @@ def python(*arguments, **settings):
 
 
 def start(arguments, **settings):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would pass on "ignore"
     return subprocess.Popen(
         [*GTBENCH, *arguments.split()], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **settings
     )

@@ -13,9 +13,12 @@ import torch
 import gtbench
 from gtbench.data.catalog import open_dataset
 from gtbench.data.splits import evaluation_split
+from gtbench.experiment.plan import make_plan
+from gtbench.experiment.weights import Header, Weights
 from gtbench.report.curve_figures import label_rate_figure, tuning_figure
 from gtbench.report.markup import authored, figure_text, html_text, latex_text, markdown_text
 from gtbench.report.studies import study_results
+from gtbench.request import Request
 from helpers import DATA, GTBENCH, SAMPLES, results_of, stored_records, train_cells, write_graph, write_plugin
 from made_up import made_up_results
 
@@ -139,8 +142,9 @@ def test_the_label_rate_curve_needs_several_rates():
 @pytest.mark.parametrize("model", ["swapgt", "cobformer", "lightgbm", "label_propagation", "polynormer"])
 def test_predictions_are_the_recorded_runs_and_a_saved_model_repeats_them(model, command, workers):
     line = f"predict --model {model} --dataset {write_graph()} --nodes all"
-    assert command(f"{line} {QUICK} --trials 0 --split sparse --run 1 --out a.csv --save m.npz")[0] == 0
-    frame, split = pd.read_csv("a.csv"), evaluation_split(DATA, "sparse", 1)
+    assert command(f"{line} {QUICK} --trials 0 --split dense --run 1 --out a.csv --save m.npz")[0] == 0
+    frame, split = pd.read_csv("a.csv"), evaluation_split(DATA, "dense", 1)
+    assert frame["probability"].nunique() > 1, "an untrained model would repeat too"
     tested = frame[frame["part"] == "test"]
     (run,) = (record for record in stored_records() if record["number"] == 1)
     assert tested["id"].tolist() == split.scored.tolist() and frame["true_label"].tolist() == DATA.labels.tolist()
@@ -235,8 +239,10 @@ def test_words_cost_no_refit_and_an_edit_makes_the_row_stale(place, command, wor
     assert len(train_cells(**options)[0].runs) == len(workers) == 2
     path.write_text(path.read_text().replace("relu", "tanh"))
     assert "mine is stale" in command(table)[2] and "| Mine! (stale)<sup>a</sup> |" in Path("t.md").read_text()
+    train_cells(models=["mlp"], plugins=[place], trials=0)
+    assert command(table.replace("t.md", "t.csv"))[0] == 0 and pd.read_csv("t.csv")["stale"].tolist() == [False, True]
     train_cells(**options)
-    assert len(workers) == 4 and "stale" not in "".join(command(table)[1:])
+    assert len(workers) == 6 and "stale" not in "".join(command(table)[1:])
 
 
 def test_a_model_that_format_1_knew_by_its_bytes_keeps_its_records(workers, monkeypatch):
@@ -251,3 +257,50 @@ def test_a_model_that_format_1_knew_by_its_bytes_keeps_its_records(workers, monk
         path.write_text(edit + path.read_text())
         assert results_of(results="store").models["mine"].display == "mine"
         assert len(train_cells(**options)[0].runs) == len(workers) == 2
+
+
+def test_any_plain_state_is_saved_whole():
+    edges = torch.eye(3).to_sparse_csr()
+    state = {
+        "a": edges,
+        "b": torch.ones(2).bfloat16(),
+        "c": {0: (1.5, None), "tensor": ["array", {2}]},
+        "d": np.ones(2),
+    }
+    header = Header(train_conditions(), "tiny", 0, {}, "", "main", "")
+    Weights(header, state, np.zeros(3)).save(Path("m.npz"))
+    loaded = Weights.load(Path("m.npz")).state
+    assert loaded["c"] == state["c"] and loaded["d"].tolist() == [1, 1]
+    for name in "ab":
+        torch.testing.assert_close(loaded[name], state[name])
+
+
+def train_conditions():
+    return make_plan(Request.of(profile="quick", models="mlp")).cells[0].conditions
+
+
+def test_a_model_that_learns_outside_its_state_is_refused_on_loading(command, workers):
+    learnt = "self.seen = self.training or getattr(self, 'seen', False)\n        nodes = nodes * self.seen"
+    write_plugin("models/mine.py", behaviour=learnt)
+    line = f"predict --model mine --dataset {write_graph()}"
+    assert command(f"{line} {QUICK} --trials 0 --save m.npz")[0] == 0
+    status, _, errors = command(f"{line} --load m.npz --nodes all --out p.csv")
+    assert status == 2 and "must be in its state_dict()" in errors and not Path("p.csv").exists()
+
+
+def test_fit_takes_runs_keywords_and_leaves_the_callers_generators():
+    draws = []
+    for fits in (False, True):
+        torch.manual_seed(5), np.random.seed(5)
+        if fits:
+            with torch.no_grad():
+                fitted = gtbench.fit("mlp", write_graph(), splits="3-shot", run=np.int64(1), profile="quick", jobs=0)
+        draws.append((torch.rand(1).item(), np.random.rand()))
+    assert draws[0] == draws[1] and (fitted.predictions["part"] == "train").sum() == 9
+
+
+def test_a_variant_that_a_graph_cannot_have_is_left_out(capsys):
+    options = {"models": "mlp", "datasets": SAMPLES / "clean", "sweep": {"features": np.array(["raw", "row"])}}
+    cells = make_plan(Request.of(profile="quick", **options)).cells
+    assert [cell.variant for cell in cells if cell.study] == ["features = raw"]
+    assert "'features = row' of sweep_features is left out" in capsys.readouterr().err

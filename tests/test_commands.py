@@ -12,7 +12,7 @@ import torch
 from torch_geometric.data import Data
 
 import gtbench
-from gtbench.experiment import executors
+from gtbench.experiment import devices, executors
 from gtbench.records.lines import encoded
 from gtbench.records.record import Environment
 from gtbench.request import Request, Resources
@@ -28,7 +28,7 @@ from helpers import DATA, ROOT, SAMPLES, builtin_models, record_files, train_cel
         ("--profile fast", "Choose from: cpu, next, paper, quick"),
         ("--splits spares", "Did you mean sparse?"),
         ("--metric f1", "accuracy, macro_f1, roc_auc"),
-        ("reprot", "Did you mean report?"),
+        ("reprot", "Did you mean report"),
         ("--model sgc", "did you mean --models"),
         ("--runs 0", "runs must be a whole number of at least 1"),
         ("--trials many", "invalid int value"),
@@ -165,7 +165,8 @@ def test_the_python_call_does_the_commands_work(command, workers):
 
 
 def test_each_gpu_gets_a_worker(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(devices, "gpus", lambda: dict.fromkeys(["cuda:0", "cuda:1", "cuda:2"], ""))
+    monkeypatch.setattr(devices, "automatic", devices.automatic.__wrapped__)
     assert executors.worker_devices(Resources()) == ["cuda:0", "cuda:1", "cuda:2"]
     assert executors.worker_devices(Resources(device=["cuda:2", "cuda:0"], jobs=3)) == ["cuda:2", "cuda:0", "cuda:2"]
     monkeypatch.setattr(executors, "total_memory", lambda: 4 * 2**30)

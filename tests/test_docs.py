@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from gtbench.cli.arguments import COMMANDS
+from gtbench.report import drawing
+from gtbench.report.drawing import rendered
 from helpers import ROOT
 from test_datasets import mirrored
 from test_report import compiled
@@ -33,13 +35,17 @@ def followed(page, command):
     return shown
 
 
-def test_the_authors_page_gives_what_it_promises(command, whole_fits):
+def test_the_authors_page_gives_what_it_promises(command, whole_fits, monkeypatch):
     main, parts, sweep, rates, stale = followed(ROOT / "docs" / "paper.md", command)
     score = re.search(r"textbf\{TwoStage\}.*?(\d+\.\d\d \$\\pm\$ [\d.]+)", main)[1]
     assert rf"full & \textbf{{{score}}}" in parts and "tuned configuration" in parts
     assert sweep.count("dropout = ") == 3 and rates.count("-shot") == 6 and "TwoStage (stale)" in stale
-    report = Path("gtbench-output/reports/quick")
-    assert all((report / "figures" / f"{name}.pdf").exists() for name in ("tuning", "curves_twostage_sparse"))
+    monkeypatch.setattr(drawing, "rendered", rendered)
+    assert command("report --profile quick --splits sparse 2-shot 5-shot --reports last")[0] == 0
+    report = Path("last")
+    assert all(
+        (report / "figures" / f"{name}.pdf").exists() for name in ("tuning", "label_rate", "curves_twostage_sparse")
+    )
     assert "The restart α" in compiled(report)
 
 

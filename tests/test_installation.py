@@ -6,6 +6,10 @@ from pathlib import Path
 from helpers import ROOT, python
 
 
+def installed_files():
+    return sorted(path for path in Path("site").rglob("*") if "__pycache__" not in path.parts)
+
+
 def test_the_wheel_has_one_package_and_works_in_an_empty_folder(tmp_path):
     python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / "dist", cwd=ROOT)
     (wheel,) = Path("dist").glob("*.whl")
@@ -14,7 +18,7 @@ def test_the_wheel_has_one_package_and_works_in_an_empty_folder(tmp_path):
     assert [path.name for path in Path("site").iterdir() if path.suffix != ".dist-info"] == ["gtbench"]
     shipped = {path.relative_to(ROOT) for path in ROOT.glob("results/**/*.json*")}
     assert all(Path("site/gtbench/builtin", path).exists() for path in shipped)
-    before = sorted(Path("site").rglob("*"))
+    before = installed_files()
     shutil.rmtree("dist")
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site"), "PYTHONDONTWRITEBYTECODE": "1"}
     assert str(tmp_path) in python("-c", "import gtbench; print(gtbench.__file__)", env=environment)
@@ -22,7 +26,7 @@ def test_the_wheel_has_one_package_and_works_in_an_empty_folder(tmp_path):
     line = "--profile quick --models mine swapgt --splits sparse --studies none --trials 0 --jobs 1"
     python("-m", "gtbench", *line.split(), env=environment)
     assert "SwapGT" in Path("gtbench-output/reports/quick-trials0/tables/sparse.tex").read_text()
-    assert sorted(Path("site").rglob("*")) == before
+    assert installed_files() == before
 
 
 def test_another_datasets_package_still_imports_from_the_checkout(tmp_path):

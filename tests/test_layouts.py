@@ -21,6 +21,7 @@ from gtbench.request import Request
 from helpers import DATA, SAMPLES
 from test_tables import load
 
+PARTS = ("train", "val", "test")
 NUMBERS = pd.read_csv(SAMPLES / "clean" / "nodes.csv").sort_values("id")[["x1", "x2", "x3"]].to_numpy("f4")
 
 
@@ -235,3 +236,72 @@ def test_a_labels_table_and_parquet_files_are_checked_too(monkeypatch):
     Path("own/features.parquet").write_text("not Parquet")
     with pytest.raises(GtbenchError, match=r"features.parquet cannot be read"):
         open_dataset("own", {}).describe()
+
+
+def ring(folder="own"):
+    """Twelve nodes whose edges join equal labels."""
+    Path(folder).mkdir(exist_ok=True)
+    nodes = pd.DataFrame({"id": range(12), "label": list("abc") * 4, "x": np.arange(12) / 4})
+    edges = pd.DataFrame({"source": np.arange(12)[::-1], "target": (np.arange(12)[::-1] + 3) % 12})
+    nodes.to_csv(f"{folder}/nodes.csv", index=False)
+    edges.to_csv(f"{folder}/edges.csv", index=False)
+    return nodes, edges, open_dataset(folder, {}).graph.content_hash
+
+
+@pytest.mark.parametrize("first", [None, "edge_id", "weight"])
+def test_a_row_number_is_no_end_of_an_edge(first):
+    _, edges, clean = ring()
+    edges.set_axis(["citing", "cited"], axis=1).to_csv("own/edges.csv", index_label=first)
+    assert open_dataset("own", {}).graph.content_hash == clean
+
+
+def test_masks_with_numbers_are_several_splits_and_two_flags_are_no_features():
+    nodes, _, clean = ring()
+    parts = {(part, split): (nodes["id"] + split) % 3 == at for at, part in enumerate(PARTS) for split in (1, 0)}
+    nodes.assign(**{f"{part}_mask_{split}": mask for (part, split), mask in parts.items()}).to_csv("own/nodes.csv")
+    graph = open_dataset("own", {}).graph
+    assert graph.hash_without_splits == clean
+    assert graph.given.tolist() == [[(int(node) + split) % 3 + 1 for node in graph.ids] for split in (0, 1)]
+    nodes.assign(is_train=parts["train", 0], is_test=parts["test", 0]).to_csv("own/nodes.csv")
+    assert open_dataset("own", {}).graph.content_hash == clean
+
+
+def test_a_label_among_the_features_is_no_feature():
+    nodes, _, clean = ring()
+    Path("own/nodes.csv").rename("own/features.csv")
+    nodes[["id", "label"]].set_axis(["id", "class"], axis=1).to_csv("own/labels.csv", index=False)
+    assert open_dataset("own", {}).graph.content_hash == clean
+
+
+def test_parquet_as_pandas_writes_it():
+    nodes, _, clean = ring()
+    Path("own/nodes.csv").unlink()
+    nodes.assign(extra=[{"a": 1}] * 12).drop(columns="id").rename_axis("id").to_parquet("own/nodes.parquet")
+    Path("own.toml").write_text('path = "own"\n[columns]\nignore = ["extra"]')
+    assert open_dataset("own.toml", {}).graph.content_hash == clean
+
+
+def test_a_gap_in_a_vector_is_missing_and_a_pair_settles_no_other_column():
+    nodes, _, _ = ring()
+    nodes.assign(x=["[1, nan]"] + ["[1, 2.5]"] * 11).to_csv("own/nodes.csv")
+    assert open_dataset("own", {}).graph.features.toarray().tolist() == [[1, 2.5]] * 12
+    nodes.assign(x="1.137", pair="2,21").to_csv("own/nodes.csv")
+    with pytest.raises(GtbenchError, match="may be a decimal or thousands"):
+        _ = open_dataset("own", {}).graph
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le"])
+@given(names=strategies.sets(strategies.text("éèüñßøç€abc", min_size=1, max_size=4), min_size=3, max_size=3))
+def test_names_that_are_mostly_accents_read_back(encoding, names):
+    with tempfile.TemporaryDirectory() as folder:
+        nodes, _, _ = ring(folder)
+        nodes.assign(label=sorted(names) * 4).to_csv(f"{folder}/nodes.csv", index=False, encoding=encoding)
+        assert set(open_dataset(folder, {}).graph.class_names) == names
+
+
+def test_other_names_for_a_split_and_names_of_nodes():
+    nodes = dict(zip(("train", "valid", "test"), torch.arange(90).view(3, 30), strict=True))
+    graph = {"x": DATA.features.toarray(), "edge_index": np.stack(DATA.adjacency.nonzero()), "y": DATA.labels}
+    for split in ({"split_idx": nodes}, {f"idx_{part}": own for part, own in nodes.items()}):
+        dataset = open_dataset(Data(**graph, **split, name=np.arange(90).astype(str)), {})
+        assert dataset.graph.given.tolist() == [[1] * 30 + [2] * 30 + [3] * 30] and dataset.name.startswith("graph_")

@@ -129,3 +129,25 @@ def test_one_graph_under_two_names_counts_once(command):
         ranking(results, "dense").columns == list(margins(results, Row("swapgt", "SwapGT"), "dense")) == ["acm", "tiny"]
     )
     assert "twin is the same graph as tiny" in command("report --results store --runs 1")[2]
+
+
+def test_an_exported_graph_is_the_same_graph(command):
+    assert command("export --dataset csbm --split sparse --out copy.npz")[0] == 0
+    for dataset, split in (("csbm", "sparse"), ("copy.npz", "given")):
+        results = made_up_results(
+            lambda cell: [len(cell.model)] * 2,
+            profile="quick",
+            models=["sgc", "appnp"],
+            datasets=[dataset],
+            splits=[split],
+        )
+    assert (len(boards(results)[0].columns), boards(results)[0].graphs) == (2, 1)
+
+
+def test_models_that_have_never_met_get_no_verdict():
+    for dataset, models in (("acm", ["gcn", "appnp"]), ("photo", ["sgc", "gprgnn"])):
+        results = made_up_results(
+            lambda cell: [len(cell.model)] * 5, models=models, datasets=[dataset], splits=["dense"]
+        )
+    (answer,) = verdict(results, boards(results)).values()
+    assert "cannot be compared" in answer

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,17 +87,23 @@ def test_a_cell_that_two_machines_tuned_differently_stays_whole(workers, command
     assert workers == [] and merged == whole
 
 
-def test_two_models_of_one_name_both_keep_their_row_but_an_edit_replaces(workers, command):
-    for folder, behaviours in (("ours", ["1", "2"]), ("other", ["3"])):
-        for behaviour in behaviours:
-            train_cells(
-                models=["mine"], plugins=[write_plugin("mine.py", behaviour=behaviour)], results=folder, trials=0
-            )
-    assert "several versions of mine" in command("merge other --results ours")[2]
-    assert sorted(model.display[:14] for model in results_of(results="ours").models.values()) == [
-        "mine",
-        "mine (version ",
-    ]
+def test_two_models_of_one_name_both_keep_their_row_and_an_edit_replaces_ones_own(workers, command, monkeypatch):
+    def train(person, number):
+        with chdir(person):
+            write_plugin("models/mine.py", behaviour=f"assert {number}")
+            return train_cells(models=["mine"], trials=0)[0].cell.conditions.revision
+
+    def rows():
+        return {name: model.revision for name, model in results_of(results="store").models.items()}
+
+    for person in ("ours", "other"):
+        Path(person).mkdir()
+    ours, _, theirs = train("ours", 1), train("other", 2), train("other", 3)
+    monkeypatch.chdir("ours")
+    assert "several versions of mine" in command("merge ../other/store --results store")[2]
+    assert rows() == {"mine": ours, f"mine@{theirs[:6]}": theirs}
+    edited = train(".", 4)
+    assert rows() == {"mine": edited, f"mine@{theirs[:6]}": theirs}
 
 
 def test_a_store_of_format_1_opens_whole_and_merges(workers, command):

@@ -84,6 +84,7 @@ def test_inside_another_clone_only_its_further_files_are_a_users(capsys):
     assert all(dataset.builtin for dataset in registered_datasets().values()) and not capsys.readouterr().err
 
 
+@pytest.mark.draws
 def test_long_and_foreign_names_give_a_report(command, workers):
     name = "图表" + "я" * 54
     graph, plugin = write_graph(f"{name}.npz"), write_plugin("p.py", name)

@@ -2,12 +2,14 @@
 
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from gtbench import Config, GtbenchError, Model, request
+from gtbench.contract.model import has_own_step
 from gtbench.contract.registry import Registry
 from gtbench.experiment.plan import make_plan
 from gtbench.nn import FeatureLinear
@@ -108,7 +110,7 @@ def test_an_edit_to_the_model_or_its_imports_never_meets_old_results(workers):
     assert train_cells(**settings)[0].failures
     path.write_text(path.read_text().replace("assert scale", "pass"))
     train_cells(**settings | {"models": ["sgc"]})
-    assert list(results_of(results="store").models) == ["sgc"]
+    assert [model.display for model in results_of(results="store").models.values()] == ["SGC", "mine (stale)"]
     assert train_cells(**settings)[0].scores() and not {"utils", "models"} & set(sys.modules)
 
 
@@ -196,3 +198,47 @@ def test_a_users_model_is_bounded_or_marked(field, note):
     path.write_text(path.read_text().replace("    dropout:", f"    {field}\n    dropout:"))
     (cell,) = make_plan(Request.of(profile="next", models=["mine"], datasets=[write_graph()])).cells
     assert [note in one for one in cell.notes] == [True] * bool(note)
+
+
+def test_a_class_is_known_by_the_code_that_runs(monkeypatch):
+    def revision(model):
+        registry = Registry()
+        return registry.entries[registry.add_class(model)].revision
+
+    def made(factor):
+        class Scaled(Linear):
+            name = "scaled"
+
+            def forward(self, nodes):
+                return factor * super().forward(nodes)
+
+        return Scaled
+
+    assert revision(made(1)) == revision(made(1)) != revision(made(0))
+    path = write_plugin("imported.py")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "imported", raising=False)
+    before = revision(model := import_module("imported").Mine)
+    path.write_text(f"# a comment\n{path.read_text()}".replace("Model, Study", "Model, Stage, Study"))
+    assert revision(model) == before
+    path.write_text(path.read_text().replace("relu", "tanh"))
+    with pytest.raises(GtbenchError, match="has changed since Mine was imported"):
+        revision(model)
+
+
+def test_a_step_that_the_model_calls_itself_is_no_training_hook():
+    class Helped(Linear):
+        def step(self):
+            return 1
+
+        def forward(self, nodes):
+            return self.step() * super().forward(nodes)
+
+    class Hooked(Linear):
+        def step(self):
+            self.optimizer().step()
+
+        def forward(self, nodes):
+            return self.config.step
+
+    assert not has_own_step(Helped) and has_own_step(Hooked)

@@ -1,12 +1,16 @@
 """The shipped records and the report that is committed with them."""
 
 import os
+import re
 import shutil
 from pathlib import Path
+
+import pandas as pd
 
 from gtbench.experiment.plan import make_plan
 from gtbench.request import Request
 from helpers import ROOT, python
+from test_report import compiled
 
 
 def text_files(root):
@@ -39,3 +43,14 @@ def test_a_clone_without_data_trains_nothing_and_regenerates_the_committed_repor
     regenerated, committed = text_files(clone), text_files(ROOT)
     assert "reports/tables/versus_paper.md" in committed
     assert [name for name in regenerated | committed if regenerated.get(name) != committed.get(name)] == []
+
+
+def test_the_committed_report_compiles_and_leaves_unrun_columns_to_a_note():
+    shutil.copytree(ROOT / "reports", "copy")
+    assert set(pd.read_csv("copy/tables/dense.csv").query("dataset == 'wikics'")["status"]) == {"not run"}
+    assert "WikiCS &" not in (latex := Path("copy/tables/dense.tex").read_text()) and "Not run: WikiCS." in latex
+    assert len(pd.read_csv("copy/studies.csv").query("study == 'published'")) == 7 * (5 + 5 + 3)
+    assert not re.search(r'src="(?!data:)', Path("copy/index.html").read_text())
+    text = compiled("copy")
+    assert "SwapGT (released), authors" in text
+    assert min(len(page.split()) for page in text.split("\f")[:-1]) > 10, "a heading is alone on its page"

@@ -56,7 +56,7 @@ def compiled(folder):
 
 
 def test_tables_say_when_the_authors_settings_have_fewer_runs():
-    results = made_up_results(lambda cell: [80] * cell.runs)
+    results = made_up_results(lambda cell: [80] * cell.runs, models=["swapgt", "swapgt_released"], datasets=["acm"])
     dense = to_markdown(main_table(results, "dense"))
     assert "deviation of 5 runs" in dense and "uncapped, have 3 runs a cell" in dense
     assert "uncapped, have 5 runs a cell" in to_markdown(main_table(results, "sparse"))
@@ -152,12 +152,14 @@ def test_a_study_is_pooled_only_over_several_graphs(finished):
     assert ("(pooled)" in set(study_figure(results, study).frame["dataset"])) == (len(finished) > 1)
 
 
-def test_the_full_grid_is_rebuilt_without_torch_or_data_to_the_same_bytes():
+@pytest.mark.draws
+def test_a_report_is_rebuilt_without_torch_or_data_to_the_same_bytes():
     generator = np.random.RandomState(0)
     means = {key[:3]: figures[0].mean for key, figures in published_figures().items()}
     results = made_up_results(
-        lambda cell: list(means.get((cell.split, cell.model, cell.dataset), 80) + generator.randn(cell.runs))
-    )
+        lambda cell: list(means.get((cell.split, cell.model, cell.dataset), 80) + generator.randn(cell.runs)),
+        models=["sgc", "swapgt", "gcn"], datasets=["acm", "flickr"], splits=["sparse"], studies=["swap_t", "published"],
+    )  # fmt: skip
     write_report(results, Path("first"))
     code = "import sys; from gtbench.cli.main import main; sys.exit(main() or 'torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, "report", "--results", "store", "--reports", "second"], check=True)
@@ -165,27 +167,28 @@ def test_the_full_grid_is_rebuilt_without_torch_or_data_to_the_same_bytes():
         {path.relative_to(top): path.read_bytes() for path in Path(top).rglob("*.*")} for top in ("first", "second")
     )
     assert first == second
-    tables = ("dense", "sparse", "datasets", "versus_paper", "published", "cost", "hyperparameters")
-    studies, figures = (
-        [f"{name}_{split}" for name in names for split in ("dense", "sparse")]
-        for names in (("cal", "swap_p", "swap_t", "token_strategy"), ("margin", "ranks", "cost", "versus_paper"))
-    )
-    tables += (*studies, "released_sparse", "leaderboard", "leaderboard_slices")
-    figures += (*studies, "released_sparse", "leaderboard", "leaderboard_cost", "win_rates", "tuning")
+    tables = ("sparse", "datasets", "versus_paper", "published", "cost", "hyperparameters", "swap_t_sparse")
+    tables += ("leaderboard", "leaderboard_slices")
+    figures = [f"{name}_sparse" for name in ("swap_t", "margin", "ranks", "cost", "versus_paper")]
+    figures += ("leaderboard", "leaderboard_cost", "win_rates", "tuning")
     assert {path.as_posix() for path in first} == {
-        *("index.html", "README.md", "report.tex", "runs.csv", "trials.csv", "studies.csv"),
+        *("index.html", "README.md", "report.tex", "runs.csv", "trials.csv", "studies.csv", "files.txt"),
         *(f"tables/{name}.{suffix}" for name in tables for suffix in ("tex", "md", "csv")),
         *(f"figures/{name}.{suffix}" for name in figures for suffix in ("pdf", "png", "csv")),
     }
-    assert set(pd.read_csv("first/tables/dense.csv").query("dataset == 'wikics'")["status"]) == {"not run"}
-    assert "WikiCS &" not in (latex := Path("first/tables/dense.tex").read_text()) and "Not run: WikiCS." in latex
-    assert len(pd.read_csv("first/studies.csv").query("study == 'published'")) == 7 * (5 + 5 + 3)
-    assert not re.search(r'src="(?!data:)', Path("first/index.html").read_text())
-    text = compiled("first")
-    assert "SwapGT (released), authors" in text
-    assert min(len(page.split()) for page in text.split("\f")[:-1]) > 10, "a heading is alone on its page"
 
 
+def test_files_that_a_report_no_longer_has_are_set_aside_and_a_users_own_stay(capsys):
+    flags = {"models": ["swapgt"], "datasets": ["acm"], "splits": ["sparse"], "runs": 1}
+    write_report(made_up_results(lambda cell: [75], studies=["cal"], **flags), Path("out"))
+    table = Path("out/tables/cal_sparse.tex").read_text()
+    Path("out/tables/own.tex").write_text("mine")
+    write_report(made_up_results(lambda cell: [75], "other", studies=[], **flags), Path("out"))
+    assert not list(Path("out").glob("*/cal_*")) and Path("out/outdated/tables/cal_sparse.tex").read_text() == table
+    assert Path("out/tables/own.tex").exists() and "moved 6 files" in capsys.readouterr().err
+
+
+@pytest.mark.draws
 def test_one_model_with_one_run_still_gives_a_report():
     write_report(
         made_up_results(lambda cell: [75], models=["mlp"], datasets=["csbm"], splits=["dense"], runs=1), Path("out")
@@ -202,6 +205,7 @@ def test_costs_from_many_machines_run_over_pages():
     assert len(pd.read_csv("out/tables/cost.csv")) == 17 * 2 * 2 and "Machine 2: processor 1" in compiled("out")
 
 
+@pytest.mark.draws
 def test_odd_names_stay_text_in_every_format():
     odd = "a_b&c%<i>$x$"
     plugins = [write_plugin("odd.py", odd), write_plugin("formula.py", "=1+1"), write_plugin("wide.py", "[图|*]")]

@@ -237,11 +237,12 @@ def test_wide_features_are_reduced_to_their_top_singular_directions():
 
 def test_a_restored_checkpoint_is_lightgbms_own_model_of_that_many_rounds():
     model = make("lightgbm")
-    states = [run_epoch(model) or (model(ALL), model.rounds.clone()) for _ in range(3)]
+    states = [run_epoch(model) or (model(ALL), model.state_dict()) for _ in range(3)]
     rows = lightgbm.Dataset(model.table[model.graph.train_nodes], model.graph.train_labels.numpy())
-    for logits, rounds in states[::-1]:
-        oracle = lightgbm.train(model.booster.params, rows, int(rounds))
-        model.load_state_dict({"rounds": rounds})
-        for ours in (logits, model(ALL)):
+    for rounds, (logits, state) in zip((12, 8, 4), states[::-1], strict=True):
+        oracle, untrained = lightgbm.train(model.booster.params, rows, rounds), make("lightgbm")
+        for restored in (model, untrained):
+            restored.load_state_dict(state)
+        for ours in (logits, model(ALL), untrained(ALL)):
             close(ours, torch.from_numpy(oracle.predict(model.table, raw_score=True)).float())
-    assert [int(rounds) for _, rounds in states] == [4, 8, 12] and not torch.equal(states[0][0], states[1][0])
+    assert not torch.equal(states[0][0], states[1][0])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from msgspec.structs import astuple
 
@@ -62,7 +63,8 @@ def fit(model: Any, dataset: Any, split: str | None = None, run: int = 0, **opti
 
     `model`, `dataset` and `options` are as for `run`. An error in this fit is raised, not recorded.
     """
-    names = {"models": [model], "datasets": [dataset], "splits": split, "studies": []}
+    names = {"models": [model], "datasets": [dataset], "splits": split or options.get("splits"), "studies": []}
+    run = int(run) if isinstance(run, np.integer) else run
     subject = Subject.of(request := Request.of(**options | names), run)
     complete(subject.plan, tuning_only=True)
     data, device = subject.data, worker_devices(request.resources)[0]

@@ -81,6 +81,7 @@ class Request:
     def of(cls, **flags: Any) -> "Request":
         """From the command's flags as keywords. None leaves a flag at its default."""
         flags = {resolve(name, FLAGS, "option"): value for name, value in flags.items() if value is not None}
+        flags = _without_numpy(flags)
         for name in _LISTS:
             if name in flags and not isinstance(flags[name], list | tuple):
                 flags[name] = [flags[name]]
@@ -123,6 +124,15 @@ class Request:
     @property
     def protocol(self) -> Protocol:
         return self.profile.protocol(self.overrides)
+
+
+def _without_numpy(value: Any) -> Any:
+    """A script's counts and swept values often come from NumPy."""
+    if type(value) is dict:
+        return {name: _without_numpy(one) for name, one in value.items()}
+    if type(value) is list:
+        return list(map(_without_numpy, value))
+    return value.tolist() if type(value).__module__ == "numpy" else value
 
 
 def keep_scratch_out_of_git(folder: Path) -> None:

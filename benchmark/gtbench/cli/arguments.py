@@ -125,4 +125,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 def _assignments(texts: list[str], flag: str) -> dict[str, str]:
     if malformed := [text for text in texts if "=" not in text]:
         raise GtbenchError(f"{flag} takes {_FLAGS[flag]['metavar']}, not '{malformed[0]}'")
-    return dict(text.split("=", 1) for text in texts)
+    pairs = [text.split("=", 1) for text in texts]
+    if flag == "--sweep" and len(dict(pairs)) < len(pairs):
+        raise GtbenchError("--sweep names a field twice; give all its values together, as FIELD=V1,V2,V3")
+    return dict(pairs)

@@ -7,7 +7,7 @@ from gtbench._messages import GtbenchError, notice, plural
 from gtbench._names import find
 from gtbench.data.arrays import EXPORT_MARK, write_npz
 from gtbench.data.catalog import open_dataset, registered_datasets
-from gtbench.data.splits import evaluation_split
+from gtbench.data.splits import evaluation_split, tell_of_small_classes
 from gtbench.request import Request
 
 _RUNS = 10  # as many as any profile has
@@ -27,7 +27,8 @@ def main(arguments: Namespace) -> int:
     if kind == "given" and not dataset.has_given_split:
         raise GtbenchError(f"{dataset.name} brings no split of its own; use --split dense or sparse")
     data = dataset.graph_for(kind)
-    count = len(data.given) if kind == "given" else request.overrides.runs or _RUNS
+    count = request.overrides.runs or (len(data.given) if kind == "given" else _RUNS)
+    tell_of_small_classes(dataset.name, data, kind)
     splits = [evaluation_split(data, kind, number) for number in range(count)]
     write_npz(out, data, [(split.train, split.validation, split.scored) for split in splits])
     print(f"Wrote {dataset.name} with {plural(count, f'{kind} split')} to {out}.")

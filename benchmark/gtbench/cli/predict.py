@@ -64,12 +64,13 @@ def _train(arguments: Namespace, request: Request) -> int:
         return _failed(cell.label, result.record)
     outputs = result.outputs
     assert outputs is not None
-    if arguments.save:
-        made = (number, fit.config, subject.entry.behaviour, outputs.stage, outputs.output)
-        Weights(Header(cell.conditions, cell.dataset, *made), outputs.state).save(arguments.save)
-        print(f"Saved the model to {arguments.save}.")
     runs = [run for run in cell.progress(subject.plan.store.records).runs if isinstance(run, Run)]
     accuracy = _write(arguments, data, fit.split(data), outputs, f"Run {number} of the {cell.split} split")
+    if arguments.save:
+        made = (number, fit.config, subject.entry.behaviour, outputs.stage, outputs.output)
+        header = Header(cell.conditions, cell.dataset, *made)
+        Weights(header, outputs.state, outputs.logits.argmax(axis=1).astype(np.int16)).save(arguments.save)
+        print(f"Saved the model to {arguments.save}.")
     if accuracy != runs[number].test.accuracy:
         notice(
             f"the recorded run has {100 * runs[number].test.accuracy:.2f}%. A run repeats exactly only on the same "
@@ -85,6 +86,8 @@ def _train(arguments: Namespace, request: Request) -> int:
 
 def _load(arguments: Namespace, request: Request) -> int:
     path: Path = arguments.load
+    if arguments.set or arguments.metric:
+        raise GtbenchError("a saved model keeps its own settings; leave out --set and --metric")
     weights, roster = Weights.load(path), roster_of(request.selection, request.profile)
     header, saved = weights.header, weights.header.conditions
     if list(roster.models) != [saved.model]:
@@ -96,8 +99,8 @@ def _load(arguments: Namespace, request: Request) -> int:
         raise GtbenchError(f"the code of {entry.name} has changed since {path} was saved; train and save it again")
     if dataset.content_hash != saved.graph:
         raise GtbenchError(
-            f"{path} was trained on {header.dataset}, and the features, edges or labels of {arguments.dataset} are not "
-            "the same. A model belongs to the graph that it was trained on"
+            f"{path} was trained on {header.dataset}, and the features, edges, labels or given splits of "
+            f"{arguments.dataset} are not the same. A model belongs to the graph that it was trained on"
         )
     if arguments.run not in (None, header.run) or saved.split not in (request.selection.splits or [saved.split]):
         raise GtbenchError(f"{path} holds run {header.run} of the {saved.split} split; leave out --split and --run")

@@ -12,6 +12,7 @@ from types import ModuleType
 from gtbench._files import digest, replacing
 from gtbench.data.cache import data_folder
 
+MODULE_PREFIX = "gtbench_model_"
 _DATA_SUFFIXES = (".csv", ".json", ".toml")
 
 # For each loaded Code: its entry module, its folder, and the local modules that it imported.
@@ -45,7 +46,7 @@ class Code:
 
     @property
     def module_name(self) -> str:
-        return f"gtbench_model_{self.content_hash}"
+        return f"{MODULE_PREFIX}{self.content_hash}"
 
     @contextmanager
     def active(self) -> Iterator[ModuleType]:

@@ -9,7 +9,7 @@ from gtbench.contract.code import Code
 from gtbench.records.descriptions import ModelDescription
 
 # A study's variants are configurations, which the records' keys cover.
-_DESCRIPTIVE = {"display", "about", "citation", "departures", "studies"}
+DESCRIPTIVE = {"display", "about", "citation", "departures", "studies"}
 
 
 def behaviour_hash(code: Code) -> str:
@@ -69,9 +69,16 @@ def _stripped(tree: ast.Module) -> ast.Module:
                 statement
                 for statement in node.body
                 if not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
-                and not (is_model and _assigned(statement) in _DESCRIPTIVE)
+                and not _is_our_import(statement)
+                and not (is_model and _assigned(statement) in DESCRIPTIVE)
             ]
     return tree
+
+
+def _is_our_import(statement: ast.stmt) -> bool:
+    """A first study adds `Study` to one. What a model uses shows where it is used."""
+    is_ours = isinstance(statement, ast.ImportFrom) and statement.module == "gtbench"
+    return is_ours and not any(alias.asname for alias in getattr(statement, "names", ()))
 
 
 def _assigned(statement: ast.stmt) -> str:

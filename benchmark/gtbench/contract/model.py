@@ -1,7 +1,10 @@
 """The contract between a model and the trainer."""
 
+import dis
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from itertools import pairwise
 from types import MethodType
 from typing import Any, ClassVar
 
@@ -9,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbench._messages import GtbenchError
+from gtbench.contract import classes
 from gtbench.contract.config import BareConfig
 from gtbench.contract.stage import Stage
 from gtbench.contract.study import Study
@@ -54,6 +58,11 @@ class Model(nn.Module):
 
     batch_size: int | None = None  # training nodes an update; None is all of them
     _updates: Updates | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "name" in vars(cls):
+            classes.remember(cls)
 
     def __init__(self, graph: Graph, config: Any) -> None:
         super().__init__()
@@ -113,10 +122,19 @@ def named_outputs(output: Tensor | dict[str, Tensor]) -> dict[str, Tensor]:
     return output if isinstance(output, dict) else {"": output}
 
 
+@cache
 def has_own_step(model: type) -> bool:
-    """A method `step` that takes arguments is the model's own business, such as a step of propagation."""
+    """A `step` that takes arguments, or that the model calls itself, is its own business, such as a propagation."""
     step = inspect.getattr_static(model, "step")
-    return inspect.isfunction(step) and len(inspect.signature(step).parameters) == 1
+    if not inspect.isfunction(step) or len(inspect.signature(step).parameters) != 1:
+        return False
+    methods = (inspect.unwrap(member) for base in model.__mro__ for member in vars(base).values() if callable(member))
+    return not any(
+        (owner.argval, used.argval) == ("self", "step")
+        for method in filter(inspect.isfunction, methods)
+        if "step" in method.__code__.co_names and method.__name__ != "step"
+        for owner, used in pairwise(dis.get_instructions(method))
+    )
 
 
 def learns(model: Model) -> bool:

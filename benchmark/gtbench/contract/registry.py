@@ -14,6 +14,7 @@ from typing import Any
 from gtbench._files import builtin_names, digest, plugin_files, plugin_folders, shipped, table_order
 from gtbench._messages import GtbenchError, notice
 from gtbench._names import find, normalise
+from gtbench.contract.classes import captured, code_of
 from gtbench.contract.code import Code
 from gtbench.contract.config import BareConfig
 from gtbench.contract.identity import behaviour_hash
@@ -72,6 +73,7 @@ class Registered:
             about=about if isinstance(about, str) else "",
             behaviour=self.behaviour,
             source=source,
+            origin=digest(str(self.path.resolve()))[:8] if self.path else "",
         )
 
 
@@ -120,8 +122,8 @@ class Registry:
             raise GtbenchError(f"a model is a name, or a subclass of gtbench.Model that sets a name; not {model!r}")
         _require_declarations(model)
         try:
-            code = Code.read(path := Path(inspect.getfile(model)))
-            behaviour, exact = (digest([one, model.__qualname__]) for one in (behaviour_hash(code), code.content_hash))
+            code, path, marks = code_of(model), Path(inspect.getfile(model)), [model.__qualname__, *captured(model)]
+            behaviour, exact = (digest([one, *marks]) for one in (behaviour_hash(code), code.content_hash))
             at_top = model.__qualname__ == model.__name__  # a report can find no other class in its file
             entry = Registered(model.name, behaviour, model, False, behaviour, exact, path if at_top else None)
         except (OSError, TypeError):

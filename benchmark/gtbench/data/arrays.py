@@ -58,10 +58,8 @@ def _from_csr(arrays: Any) -> GraphData:
     labels, names = arrays["labels"], None
     with suppress(ValueError):  # pickled names are never loaded, and the classes keep their numbers
         names = arrays.get("class_names")
-    if names is not None and len(names) <= labels.max():
-        raise GtbenchError(f"class_names has {len(names)} names, but the labels go up to {labels.max()}")
     ids = arrays["node_ids"] if EXPORT_MARK in arrays else None
-    edges, given = np.stack(matrices[1].nonzero(), axis=1), _split_in(arrays, len(labels))
+    edges, given = np.stack(matrices[1].nonzero(), axis=1), _split_in(arrays, labels.size)
     return GraphData.build(matrices[0], edges, labels, class_names=names, ids=ids, given=given)
 
 
@@ -69,7 +67,7 @@ def _from_dense(arrays: Any) -> GraphData:
     _require(arrays, ["node_features", "node_labels", "edges"])
     features, labels = arrays["node_features"], arrays["node_labels"]
     require_shape(*features.shape[:2])
-    return GraphData.build(features, arrays["edges"], labels, given=_split_in(arrays, len(labels)))
+    return GraphData.build(features, arrays["edges"], labels, given=_split_in(arrays, labels.size))
 
 
 def _split_in(arrays: Any, count: int) -> np.ndarray | None:
@@ -80,7 +78,8 @@ def _split_in(arrays: Any, count: int) -> np.ndarray | None:
 def split_names(part: str) -> list[str]:
     """What the array that holds this part of a split may be called."""
     spellings = (part, "valid", "validation") if part == "val" else (part,)
-    return [f"{name}_{ending}" for name in spellings for ending in ("masks", "mask", "idx", "index", "indices")]
+    kinds = ("masks", "mask", "idx", "index", "indices", "ids", "nodes")
+    return [either for name in spellings for kind in kinds for either in (f"{name}_{kind}", f"{kind}_{name}")]
 
 
 def _require(arrays: Any, names: list[str]) -> None:

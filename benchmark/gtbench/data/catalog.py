@@ -31,6 +31,7 @@ _KEYS: dict[str, type] = {
     "unlabelled": list,
     "metric": str,
     "rows_scale": bool,
+    "without_splits": str,
 }
 _SHAPE = {"nodes", "edges", "features", "classes", "homophily"}
 
@@ -50,6 +51,8 @@ class Dataset:
         found = {**graph.shape(), "content_hash": graph.content_hash, "rows_scale": graph.rows_scale}
         expected = {**self.declared.get("shape", {}), "content_hash": self.declared.get("content_hash")}
         expected["rows_scale"] = self.declared.get("rows_scale", self.builtin or None)
+        if "without_splits" in self.declared:
+            expected["without_splits"], found["without_splits"] = self._without_splits, graph.hash_without_splits
         for key, value in expected.items():
             if value is not None and found[key] != value:
                 raise GtbenchError(f"{self.name} is not the expected graph: {key} is {found[key]}, not {value}")
@@ -103,12 +106,19 @@ class Dataset:
             self.builtin,
             given_training=self.declared.get("official", {}).get("training")
             or (self._given_training if load else None),
+            without_splits=self._without_splits if load else "",
             **(self._shape if load and set(shape) != _SHAPE else shape),
         )
 
     @property
     def _given_training(self) -> int | None:
         return None if self.builtin or not len(self.graph.given) else int((self.graph.given[0] == TRAIN).sum())
+
+    @property
+    def _without_splits(self) -> str:
+        if self.builtin or "without_splits" in self.declared:
+            return self.declared.get("without_splits", "")
+        return self.graph.hash_without_splits if len(self.graph.given) else ""
 
     @cached_property
     def _shape(self) -> dict[str, Any]:
@@ -143,7 +153,8 @@ def open_dataset(wanted: Any, registered: dict[str, Dataset]) -> Dataset:
         notice(f"the folder {wanted} takes the place of the built-in {name}")
     if not isinstance(wanted, str | Path):
         graph = from_pyg(wanted)
-        name = str(getattr(wanted, "name", None) or f"graph_{graph.content_hash[:6]}")
+        name = getattr(wanted, "name", None)  # or the nodes' own names
+        name = str(name) if isinstance(name, str | int) and name != "" else f"graph_{graph.content_hash[:6]}"
         # PyG's own datasets have the built-in names, and not quite the same graphs.
         dataset = Dataset(name + "_pyg" * bool(is_dataset(wanted) and find(name, registered)), lambda: graph)
     elif Path(wanted).expanduser().exists():

@@ -66,6 +66,10 @@ class GraphData:
         return content.hexdigest()[:16]
 
     @cached_property
+    def hash_without_splits(self) -> str:
+        return replace(self, given=self.given[:0]).content_hash
+
+    @cached_property
     def rows_scale(self) -> bool:
         """Whether dividing rows by their sums makes sense, and changes anything.
 
@@ -165,6 +169,8 @@ def _number_classes(labels: np.ndarray, names: Any) -> tuple[np.ndarray, np.ndar
         raise GtbenchError(f"classification needs two classes or more, and the labels have {len(classes)}")
     if cause := too_many_classes(len(classes), len(numbers)):
         raise GtbenchError(f"the array of labels {cause}")
+    if names is not None and len(names) <= classes[-1]:
+        raise GtbenchError(f"class_names has {len(names)} names, but the labels go up to {classes[-1]}")
     numbered = np.full(len(labels), UNLABELLED, np.int64)
     numbered[known] = numbers
     return numbered, (classes if names is None else np.asarray(names)[classes]).astype(str)

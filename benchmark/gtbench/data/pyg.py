@@ -1,5 +1,6 @@
 """A graph from PyG's `Data`, in the forms that people build it in."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -36,11 +37,19 @@ def from_pyg(data: Any) -> GraphData:
             f"y has shape {labels.shape}; expected one class for each node. For one-hot rows, take argmax"
         )
     require_shape(*features.shape[:2])
+    given = given_split(_parts(data), len(labels))
+    return GraphData.build(features, _edges(data, links, len(labels)), labels, given=given)
+
+
+def _parts(data: Any) -> dict[str, np.ndarray]:
+    together = getattr(data, "split_idx", None)  # OGB's form
+    listed = {f"{part}_idx": nodes for part, nodes in together.items()} if isinstance(together, Mapping) else {}
     parts = {}
     for part in ("train", "val", "test"):
-        if name := next((name for name in split_names(part) if getattr(data, name, None) is not None), None):
-            parts[part] = _array(getattr(data, name), name).T
-    return GraphData.build(features, _edges(data, links, len(labels)), labels, given=given_split(parts, len(labels)))
+        for name in split_names(part):
+            if part not in parts and (nodes := getattr(data, name, listed.get(name))) is not None:
+                parts[part] = _array(nodes, name).T
+    return parts
 
 
 def _edges(data: Any, name: str, nodes: int) -> np.ndarray:

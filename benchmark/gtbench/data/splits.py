@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gtbench._files import digest
-from gtbench._messages import GtbenchError
+from gtbench._messages import GtbenchError, notice, plural
 from gtbench.data.graph import TEST, TRAIN, VALIDATION, GraphData
 from gtbench.protocol.splits import SplitKind
 
@@ -94,3 +94,11 @@ def _generator(kind: str, number: int) -> np.random.RandomState:
 
 def _rounded(value: float) -> int:
     return int(value + 0.5)
+
+
+def tell_of_small_classes(name: str, data: GraphData, kind: str) -> None:
+    if small := small_classes(data, kind):
+        notice(
+            f"{name}: too small for the {kind} split: {plural(len(small), 'class')} ({', '.join(small[:5])}"
+            f"{', …' * (len(small) > 5)}). Each gives at least one node to training, and keeps two if it can"
+        )

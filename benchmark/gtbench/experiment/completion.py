@@ -14,7 +14,7 @@ from rich.progress import Progress as ProgressBar
 
 from gtbench._messages import notice, plural
 from gtbench.data.download import UnavailableError
-from gtbench.data.splits import evaluation_split, small_classes
+from gtbench.data.splits import evaluation_split, tell_of_small_classes
 from gtbench.experiment.dispatch import Dispatcher
 from gtbench.experiment.estimate import Estimator, duration
 from gtbench.experiment.executors import open_executor, worker_devices
@@ -125,11 +125,7 @@ def _with_data(plan: Plan, missing: Missing) -> Missing:
             unavailable[name, split] = str(error)
             continue
         evaluation_split(graph, split, 0)
-        if small := small_classes(graph, split):
-            notice(
-                f"{name}: too small for the {split} split: {plural(len(small), 'class')} ({', '.join(small[:5])}"
-                f"{', …' * (len(small) > 5)}). Each gives at least one node to training, and keeps two if it can"
-            )
+        tell_of_small_classes(name, graph, split)
     return [lack for lack in missing if (lack.cell.dataset, lack.cell.split) not in unavailable]
 
 

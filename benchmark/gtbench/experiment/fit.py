@@ -2,6 +2,7 @@
 
 import math
 import platform
+import random
 import sys
 import time
 from bdb import BdbQuit
@@ -96,16 +97,18 @@ def _warm_up() -> None:
 
 @contextmanager
 def as_a_worker() -> Iterator[None]:
-    """For a fit in the user's own process, whose threads and arithmetic are put back afterwards."""
-    threads = torch.get_num_threads()
+    """For a fit in the user's own process, whose threads, arithmetic and generators are put back afterwards."""
+    threads, states = torch.get_num_threads(), (random.getstate(), np.random.get_state())
     try:
-        with threadpool_limits(1):
+        with threadpool_limits(1), torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
             prepare_process()
             torch.set_flush_denormal(True)
             yield
     finally:
         torch.set_num_threads(threads)
         torch.set_flush_denormal(False)
+        random.setstate(states[0])
+        np.random.set_state(states[1])
 
 
 def execute(fit: Fit, device: str, on_error: Callable[[BaseException], None] = lambda error: None) -> Result:

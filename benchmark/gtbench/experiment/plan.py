@@ -36,6 +36,7 @@ class Plan:
     searches: dict[str, Search] = field(default_factory=dict)  # by the hash that a cell holds
     studies: dict[tuple[str, str], Study] = field(default_factory=dict)  # by model and name
     unavailable: dict[str, str] = field(default_factory=dict)  # models and cells that cannot train here, and why
+    unfit_variants: set[str] = field(default_factory=set)
 
     @property
     def cells(self) -> list[Cell]:
@@ -49,8 +50,12 @@ class Plan:
         if not self.request.selection.datasets:
             listed = [roster.known_datasets[name] for name in profile.datasets + profile.on_request]
             yield Columns(protocol.identity, tuple(dataset.describe(load=False) for dataset in listed))
-        # Every loaded model, so that an edited one's old cells stop being current even where it is not selected.
-        yield from (entry.describe() for entry in roster.registry.entries.values())
+        selected = {cell.model for cell in self.cells}
+        for name, entry in roster.registry.entries.items():
+            # An edited model keeps its stale row until it is run itself.
+            recorded = [known.revision for known in self.store.index.models.get(name, ())]
+            if entry.builtin or name in selected or entry.revision in recorded:
+                yield entry.describe()
         yield from (dataset.describe() for dataset in roster.datasets.values())
         for (model, name), study in self.studies.items():
             yield StudyDescription(
@@ -171,9 +176,12 @@ class Plan:
         start = (base or model.starts[0])._with(fixed_fields(protocol, model) | unscaled)
         for label, changes in study.variants.items():
             try:
-                config = start._with(dict(changes(start) if callable(changes) else changes))._with(unscaled)
+                config = start._with(dict(changes(start) if callable(changes) else changes))
             except GtbenchError as error:
                 raise GtbenchError(f"the study {study.name}, variant '{label}': {error}") from None
+            if config != config._with(unscaled):
+                self.unfit_variants.add(f"{dataset}'s rows cannot be scaled, so '{label}' of {study.name} is left out")
+                continue
             known = {"config": config._values(), "reference": config == start} if base else {}
             cells.append(replace(cell, variant=str(label), tuned_base=tuned is not None, **known))
         return cells
@@ -185,6 +193,8 @@ def make_plan(request: Request) -> Plan:
     plan = Plan(request, protocol, roster, request.paths.open_store(protocol.label))
     roster.registry.adopt(plan.store.index.models)
     plan.lay_out(plan.store.standing(request.retry_failed))
+    for reason in sorted(plan.unfit_variants):
+        notice(reason)
     return plan
 
 

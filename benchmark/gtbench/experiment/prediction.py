@@ -20,6 +20,8 @@ from gtbench.experiment.weights import Weights
 from gtbench.records.cell import Cell
 from gtbench.request import Request
 
+_ROUNDING_SHARE = 0.01  # of the nodes, whose class another processor's rounding may change
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -69,7 +71,13 @@ def restored(weights: Weights, entry: Registered, data: GraphData, device: str) 
         except RuntimeError as error:
             raise GtbenchError(f"the saved weights do not fit {entry.name}: {' '.join(str(error).split())}") from None
         model.stage = header.stage
-        yield outputs_of(model, header.output, split), split
+        outputs = outputs_of(model, header.output, split)
+        if (changed := (outputs.logits.argmax(axis=1) != weights.predicted).mean()) > _ROUNDING_SHARE:
+            raise GtbenchError(
+                f"once loaded, {entry.name} labels {changed:.0%} of the nodes otherwise than when it was saved. "
+                "All that it learns must be in its state_dict(), as parameters, buffers or get_extra_state()"
+            )
+        yield outputs, split
 
 
 def prediction_frame(data: GraphData, split: Split, outputs: Outputs) -> pd.DataFrame:

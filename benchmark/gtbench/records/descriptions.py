@@ -29,6 +29,7 @@ class ModelDescription(Line, frozen=True, tag="model"):
     behaviour: str = ""  # of a user's model: the hash of its code without comments. New revisions are that hash.
     about: str = ""
     source: str = ""  # its file, from the folder where the command ran
+    origin: str = ""  # a hash of its file's whole path, which tells one person's version from another's
 
 
 class DatasetDescription(Line, frozen=True, tag="dataset"):
@@ -44,6 +45,12 @@ class DatasetDescription(Line, frozen=True, tag="dataset"):
     homophily: Share | None = None
     given_training: Count | None = None  # nodes, in the first given split
     replaces: str = ""
+    without_splits: str = ""  # its content hash then, where its file holds splits
+
+    @property
+    def graph(self) -> str:
+        """The same for all copies of a graph, whatever splits they bring."""
+        return self.without_splits or self.revision or self.name
 
 
 class StudyDescription(Line, frozen=True, tag="study"):

@@ -157,8 +157,11 @@ def _with_version(versions: list[Versioned], new: Versioned) -> list[Versioned]:
 
 
 def _as_edit(versions: list[Versioned], new: Versioned) -> Versioned:
-    known = not versions or any(one.revision == new.revision for one in versions)
-    return new if known else replace(new, replaces=versions[-1].revision)
+    """Of several people's versions, it replaces the one from the same file."""
+    if not versions or any(one.revision == new.revision for one in versions):
+        return new
+    own = [one for one in versions if getattr(one, "origin", "") == getattr(new, "origin", "")]
+    return replace(new, replaces=(own or versions)[-1].revision)
 
 
 def _version(versions: list[Versioned], revision: str) -> Versioned | None:

@@ -15,6 +15,7 @@ import pandas as pd
 import seaborn
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -48,7 +49,7 @@ _STYLE = {
     "xtick.labelsize": 6.5,
     "legend.frameon": False,
     "pdf.fonttype": 42,  # venues refuse the default Type 3
-    "savefig.dpi": 220,
+    "figure.dpi": 220,
     "text.parse_math": False,  # a name with dollar signs is not a formula
 }
 
@@ -64,15 +65,23 @@ class Picture:
 
     @classmethod
     def of(cls, name: str, caption: str, frame: pd.DataFrame, figure: Figure) -> "Picture":
-        pdf, png = io.BytesIO(), io.BytesIO()
-        figure.savefig(png, format="png", metadata={"Software": None})
-        figure.set_layout_engine(None)  # laying out is the slow part, and once is enough
-        figure.savefig(pdf, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
-        return cls(name, caption, frame, pdf.getvalue(), png.getvalue(), figure.get_figwidth())
+        return cls(name, caption, frame, *rendered(figure), figure.get_figwidth())
 
     @property
     def alt(self) -> str:
         return plain_text(self.caption.partition(". ")[0])
+
+
+def rendered(figure: Figure) -> tuple[bytes, bytes]:
+    """As PDF and PNG. It is laid out once and by hand, since `savefig` would draw it all a further time for that."""
+    FigureCanvasAgg(figure)
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+    figure.set_layout_engine(None)
+    pdf, png = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", metadata={"Software": None})
+    figure.savefig(pdf, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
+    return pdf.getvalue(), png.getvalue()
 
 
 @contextmanager

@@ -131,9 +131,10 @@ def to_terminal(table: Table) -> str:
     def entry(item: Entry) -> str:
         return f"{item.text} {'(1)' * item.bold}{'(2)' * item.underline}{item.marks}".strip()
 
-    rows = [
-        row for group in table.groups if group for row in [*([list(map(entry, row)) for row in group]), SEPARATING_LINE]
-    ]
+    def line(row: list[Entry]) -> list[str]:
+        return [f"{row[0].text} {row[0].marks}".strip(), *map(entry, row[1:])]  # a bold name is no first place
+
+    rows = [row for group in table.groups if group for row in [*map(line, group), SEPARATING_LINE]]
     caption = table.caption.replace("Best in bold, second underlined", "(1) is best and (2) second")
     paragraphs = [textwrap.fill(text, 110) for text in (f"{table.title}. {caption}", *table.notes)]
     grid = tabulate(rows[:-1], table.header, disable_numparse=True)

@@ -8,6 +8,7 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 from scipy import special, stats
+from scipy.sparse.csgraph import connected_components
 
 from gtbench._files import builtin_names
 from gtbench.protocol.splits import SplitKind
@@ -24,7 +25,7 @@ _RIDGE = 5e-7  # keeps an unbeaten model's rating finite
 class Column:
     dataset: str
     split: str
-    graph: str  # its content hash: a graph's columns are resampled together
+    graph: str  # a graph's columns are resampled together
     cells: dict[str, CellResult]  # the complete ones, by model
 
     @property
@@ -49,11 +50,16 @@ class Board:
     def graphs(self) -> int:
         return len({column.graph for column in self.columns})
 
+    @property
+    def is_connected(self) -> bool:
+        """Whether every two models have met, at least through others. If not, their ratings say nothing of the pair."""
+        return connected_components(self.win_rates.notna().to_numpy(), return_labels=False) == 1
+
 
 def boards(results: Results) -> list[Board]:
     """All columns, then each slice that holds some of them but not all. None, until two models have met."""
     columns = [
-        Column(dataset, split, results.datasets[dataset].revision, {row.model: cell for row, cell in cells.items()})
+        Column(dataset, split, results.datasets[dataset].graph, {row.model: cell for row, cell in cells.items()})
         for split in results.splits
         for dataset in results.distinct(split)
         if len(cells := results.complete(results.rows(split), dataset, split)) > 1

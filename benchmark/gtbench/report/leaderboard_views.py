@@ -89,6 +89,7 @@ def left_out(results: Results, board: Board) -> list[str]:
     untuned = any(results.published_rows(split) for split in results.splits)
     return [
         *[f"Left out as unfinished: {', '.join(names)}."] * bool(names),
+        *["Some models have not met the rest, so their ratings cannot be compared."] * (not board.is_connected),
         *["Rows at their authors' settings take no part."] * untuned,
         *dict.fromkeys(note for split in results.splits for note in results.repeats(split)),
     ]

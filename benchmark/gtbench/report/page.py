@@ -4,8 +4,10 @@ import base64
 import gzip
 import io
 import json
+from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
 from PIL import Image
 
 from gtbench.report.formats import Entry, Table
@@ -40,10 +42,10 @@ class Details:
         results, metric = self._results, cell.metric
         study = results.studies.get((cell.model, cell.study))
         variant = f", {cell.variant}" if study else ""
-        runs = cell.finished[["run", f"val_{metric}", f"test_{metric}", "epochs", "seconds"]].itertuples(index=False)
+        runs = _rows(cell.finished, "run", f"val_{metric}", f"test_{metric}", "epochs", "seconds")
         configs = list(map(json.loads, cell.trials["config"]))
         varied = [name for config in configs[:1] for name in config if len({one.get(name) for one in configs}) > 1]
-        trials = cell.trials[["trial", "status", "chosen", "objective"]].itertuples(index=False)
+        trials = _rows(cell.trials, "trial", "status", "chosen", "objective")
         return {
             "title": plain_text(
                 f"{results.models[cell.model].display}{variant} on {results.title(cell.dataset)}, {cell.split} split"
@@ -53,7 +55,8 @@ class Details:
                 *(
                     f"{kind.title()} {number} failed: {error}"
                     for kind, fits in (("trial", cell.trials), ("run", cell.runs))
-                    for number, error in fits.loc[fits["status"] == "failed", [kind, "error"]].to_numpy()
+                    for number, status, error in _rows(fits, kind, "status", "error")
+                    if status == "failed"
                 ),
             ],
             "runs": [
@@ -67,6 +70,11 @@ class Details:
                 for (number, status, chosen, objective), config in zip(trials, configs, strict=True)
             ],
         }
+
+
+def _rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:
+    """Many times faster than pandas' own way, for a few rows."""
+    return zip(*(frame[name].tolist() for name in columns), strict=True)
 
 
 def _words(field: str) -> str:

@@ -55,7 +55,7 @@ def paper_table(results: Results, selection: Selection, against: str | None, nam
             groups[-1].append(entries)
     star = [f"(*) Differs from {marked.display}: paired t-test, Holm-corrected, at 0.05."] if marked else []
     header = ["Model", *(results.heading(dataset, split) for dataset in columns)]
-    frame = pd.DataFrame(records).astype({"place": "Int64"})
+    frame = results.marked(pd.DataFrame(records).astype({"place": "Int64"}))
     caption = _caption(
         results, split, [cell for row in rows for name in columns if (cell := results.cell(row, name, split))]
     )

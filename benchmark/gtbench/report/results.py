@@ -45,8 +45,8 @@ class CellResult:
         self.reference, self.tuned_base = bool(first["reference"]), bool(first["tuned_base"])
         self.config: dict[str, Any] | None = None if pd.isna(first["config"]) else json.loads(first["config"])
         self.planned_runs, self.planned_trials = len(runs), len(trials)
-        self.runs, self.trials = (frame[frame["status"] != NOT_RUN] for frame in (runs, trials))
-        self.finished = self.runs[self.runs["status"] == "complete"]
+        self.runs, self.trials = (_without(frame, NOT_RUN) for frame in (runs, trials))
+        self.finished = _without(self.runs, "failed")
         self.tuning_failed = self.config is None and 0 < len(self.trials) == self.planned_trials
         self.failed_runs = len(self.runs) - len(self.finished)
 
@@ -81,6 +81,11 @@ class CellResult:
         return {part: dict(zip(numbers, scores, strict=True)) for part, scores in columns.items()}
 
 
+def _without(fits: pd.DataFrame, status: str) -> pd.DataFrame:
+    """Most cells have no such fit, and copying each of them would take seconds."""
+    return fits[fits["status"] != status] if status in fits["status"].tolist() else fits
+
+
 @dataclass
 class Results:
     """Every number of a report comes from `runs` and `trials`. The rest describes their names."""
@@ -92,6 +97,7 @@ class Results:
     datasets: dict[str, DatasetDescription]
     studies: dict[tuple[str, str], StudyDescription]  # by model and name
     listed: Sequence[str] = ()  # the profile's datasets, which have a dense and a sparse column even if not run
+    stale: Sequence[str] = ()  # the models whose code has changed since
 
     def __post_init__(self) -> None:
         trials, none = dict(iter(self.trials.groupby(CELL, sort=False))), self.trials.iloc[:0]
@@ -127,12 +133,21 @@ class Results:
             if name != kept
         ]
 
+    def same_as(self, dataset: str, split: str) -> str:
+        """Equal for two columns that are one experiment. Other given splits of a graph are another."""
+        return (split == "given" and self.datasets[dataset].revision) or self.datasets[dataset].graph
+
+    def marked(self, frame: pd.DataFrame, model: str = "") -> pd.DataFrame:
+        """With a column `stale`, while any row is. `model` owns a frame that does not name its own."""
+        owners = frame["model"] if "model" in frame else pd.Series(model, frame.index)
+        return frame.assign(stale=stale) if (stale := owners.isin(self.stale)).any() else frame
+
     @cached_property
     def _stands_for(self) -> dict[str, dict[str, str]]:
         found = {}
         for split in self.splits:
             complete = Counter(cell.dataset for cell in self.cells if (cell.split, cell.status) == (split, "complete"))
-            graphs = {name: self.datasets[name].revision or name for name in self.columns(split)}
+            graphs = {name: self.same_as(name, split) for name in self.columns(split)}
             found[split] = {
                 name: max((other for other in graphs if graphs[other] == graph), key=complete.__getitem__)
                 for name, graph in graphs.items()
@@ -189,6 +204,9 @@ def load_results(
 ) -> Results:
     """Every current cell of a protocol, or those that `selection` names."""
     index = store.index
+    for versions in index.models.values():
+        if len(versions) > 1:  # the last keeps the plain name, so it must be the one whose file is here
+            versions.sort(key=lambda version: not is_stale(version, plugins))
     cells = index.listed(protocol.identity)
     columns = index.columns[protocol.identity].datasets if protocol.identity in index.columns else ()
     if selection is not None:
@@ -210,10 +228,11 @@ def load_results(
         )
     )
     runs, trials = frames(cells, store)
-    for name in (name for name, model in models.items() if not model.builtin and is_stale(model, plugins)):
+    stale = [name for name, model in models.items() if not model.builtin and is_stale(model, plugins)]
+    for name in stale:
         notice(f"{name} is stale: its code has changed since its scores were recorded. Run it again: --models {name}")
         models[name] = replace(models[name], display=f"{models[name].display} (stale)")
         runs["notes"] = [
             (*notes, *[_STALE] * (model == name)) for model, notes in zip(runs["model"], runs["notes"], strict=True)
         ]
-    return Results(protocol, runs, trials, models, datasets, studies, [dataset.name for dataset in columns])
+    return Results(protocol, runs, trials, models, datasets, studies, [dataset.name for dataset in columns], stale)

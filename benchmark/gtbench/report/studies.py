@@ -32,6 +32,10 @@ class StudyResult:
         return f"{file_name(self.name)}_{self.split}"
 
     @property
+    def model(self) -> str:
+        return self.baseline(next(iter(self.cells))).model
+
+    @property
     def variants(self) -> list[str]:
         return list(dict.fromkeys(variant for cells in self.cells.values() for variant in cells))
 
@@ -167,7 +171,7 @@ def study_results(results: Results) -> list[StudyResult]:
                 if (cell.model, cell.study, cell.split) == (model, study, split):
                     cells[cell.dataset][cell.variant] = cell
             if cells := {dataset: variants for dataset, variants in cells.items() if variants}:
-                distinct = {results.datasets[dataset].revision: dataset for dataset in reversed(cells)}
+                distinct = {results.same_as(dataset, split): dataset for dataset in reversed(cells)}
                 found.append(
                     StudyResult(name, *words, split, cells, [one for one in cells if one in distinct.values()])
                 )

@@ -66,7 +66,7 @@ def study_records(study: StudyResult) -> list[dict[str, Any]]:
 def study_figure(results: Results, study: StudyResult) -> Picture | None:
     if not study.has_runs:
         return None
-    frame = pd.DataFrame(study_records(study))
+    frame = results.marked(pd.DataFrame(study_records(study)), study.model)
     if study.field and (frame["status"] == "complete").any():
         figure = _curves(results, study, frame[frame["status"] == "complete"])
         key = "The band is the 95% interval of the mean, the star is the base, and all panels have the same scale."

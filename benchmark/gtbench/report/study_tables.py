@@ -43,5 +43,8 @@ def study_table(results: Results, study: StudyResult) -> Table:
         *study.definitions,
         *filter(None, [study.caveat]),
     ]
-    title, frame = f"{study.title}, {study.split} split", pd.DataFrame(study_records(study))
+    title, frame = (
+        f"{study.title}, {study.split} split",
+        results.marked(pd.DataFrame(study_records(study)), study.model),
+    )
     return Table(study.file, title, caption.strip(), header, [rows], frame, notes, tab=study.split.capitalize())

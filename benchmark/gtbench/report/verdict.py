@@ -9,6 +9,7 @@ from gtbench.report.leaderboard_views import scope
 from gtbench.report.results import Results
 
 _FAMILIES = {1: "Yes", -1: "No, GNNs are ahead", 0: "Not shown"}
+_NOT_MET = "Too early to say: some models share no finished column with the rest, so their ratings cannot be compared."
 _WHERE = {"few labels": "with few labels", "many labels": "with many labels"}
 
 
@@ -16,6 +17,8 @@ def verdict(results: Results, boards: list[Board]) -> dict[str, str]:
     """Answers by question."""
     if not boards:
         return {}
+    if not boards[0].is_connected:
+        return {"Which model should I use?": _NOT_MET}
     answers = {"Which model should I use?": _best(results, boards), "How sure is that?": _sureness(results, boards[0])}
     if boards[0].families:
         answers["Do graph Transformers beat GNNs?"] = _families(boards)
@@ -48,11 +51,13 @@ def _leader(board: Board) -> str:
 def _best(results: Results, boards: list[Board]) -> str:
     whole, leader = boards[0], _leader(boards[0])
     among = "" if leader == whole.frame.index[0] else " among the models that have finished them"
+    if (own := whole.frame.loc[leader, "columns"]) < len(whole.columns):
+        among = f", of which it has finished {own}"
     sentence = (
         f"{results.models[leader].display} has the highest Elo over {scope(whole)}{among}, and wins "
         f"{whole.frame.loc[leader, 'win_rate']:.0%} of its comparisons."
     )
-    others = [f"{results.models[_leader(board)].display} {_where(board)}" for board in boards[1:]]
+    others = [f"{results.models[_leader(board)].display} {_where(board)}" for board in boards[1:] if board.is_connected]
     return sentence + f" The leader is {_listed(others)}." * bool(others)
 
 

@@ -1,6 +1,6 @@
 """Writes every table, figure and document of a report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +12,7 @@ from gtbench.report import formats, markup, page
 from gtbench.report.drawing import styled
 from gtbench.report.findings import HOW_TO_READ
 from gtbench.report.leaderboard import boards
+from gtbench.report.leftovers import set_aside
 from gtbench.report.published import versus_paper
 from gtbench.report.results import Results
 from gtbench.report.sections import Group, sections_of
@@ -26,13 +27,20 @@ def write_report(results: Results, folder: Path, earlier: Sequence[str] = ()) ->
     slices = boards(results)
     with styled():
         sections = sections_of(results, slices, comparisons)
-    for section in sections:
-        for group in section.groups:
-            _write_group(group, folder)
-    write_text(folder / "runs.csv", formats.to_csv(recorded(results.runs, RUN_COLUMNS)))
-    write_text(folder / "trials.csv", formats.to_csv(recorded(results.trials, TRIAL_COLUMNS)))
-    of_studies = recorded(results.runs, ["study", "variant", *RUN_COLUMNS], studies=True)
-    write_text(folder / "studies.csv", formats.to_csv(of_studies))
+    files = {
+        name: content for section in sections for group in section.groups for name, content in _files_of(results, group)
+    }
+    for name, content in files.items():
+        with replacing(folder / name) as partial:
+            partial.write_bytes(content.encode() if isinstance(content, str) else content)
+    set_aside(folder, list(files))
+    fits = {
+        "runs": recorded(results.runs, RUN_COLUMNS),
+        "trials": recorded(results.trials, TRIAL_COLUMNS),
+        "studies": recorded(results.runs, ["study", "variant", *RUN_COLUMNS], studies=True),
+    }
+    for name, frame in fits.items():
+        write_text(folder / f"{name}.csv", formats.to_csv(results.marked(frame)))
     context = {
         "protocol": results.protocol,
         "earlier": earlier,
@@ -46,17 +54,17 @@ def write_report(results: Results, folder: Path, earlier: Sequence[str] = ()) ->
         write_text(folder / name, _templates().get_template(f"{name}.jinja").render(context))
 
 
-def _write_group(group: Group, folder: Path) -> None:
+def _files_of(results: Results, group: Group) -> Iterator[tuple[str, str | bytes]]:
     for name in dict.fromkeys(table.name for table in group.tables):
         parts = [table for table in group.tables if table.name == name]
-        write_text(folder / "tables" / f"{name}.tex", "\n".join(map(formats.to_latex, parts)))
-        write_text(folder / "tables" / f"{name}.md", "\n".join(map(formats.to_markdown, parts)))
-        write_text(folder / "tables" / f"{name}.csv", formats.to_csv(pd.concat(part.frame for part in parts)))
+        yield f"tables/{name}.tex", "\n".join(map(formats.to_latex, parts))
+        yield f"tables/{name}.md", "\n".join(map(formats.to_markdown, parts))
+        frame = pd.concat((part.frame for part in parts), ignore_index=True)
+        yield f"tables/{name}.csv", formats.to_csv(results.marked(frame))
     for picture in group.pictures:
-        write_text(folder / "figures" / f"{picture.name}.csv", formats.to_csv(picture.frame))
-        for suffix, content in (("pdf", picture.pdf), ("png", picture.png)):
-            with replacing(folder / "figures" / f"{picture.name}.{suffix}") as partial:
-                partial.write_bytes(content)
+        yield f"figures/{picture.name}.csv", formats.to_csv(results.marked(picture.frame))
+        yield f"figures/{picture.name}.pdf", picture.pdf
+        yield f"figures/{picture.name}.png", picture.png
 
 
 def _templates() -> Environment:

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gtbench._messages import GtbenchError, notice
-from gtbench.data.tables.roles import Layout, read_table
+from gtbench.data.tables.roles import Layout, plain, read_table
 from gtbench.data.tables.table import Table, flags
 
 _LINES_OF_HEADING = 10
+_NO_END = re.compile(r"(edge|link|row|e)?(id|idx|index|no|number|key)?|unnamed\d+|w|weights?|type|time(stamp)?|date")
 
 
 def read_edges(path: Path, layout: Layout, ids: pa.Array, nodes_path: Path) -> np.ndarray:
@@ -32,13 +33,16 @@ def read_edges(path: Path, layout: Layout, ids: pa.Array, nodes_path: Path) -> n
     if comments.any():
         comments[comments] = ~are_nodes(table.rows(comments).column(0))
         table = table.rows(~comments)
+    heading = table.header or []
     while not table.header and len(table) > 1 and table.lines[0] <= _LINES_OF_HEADING:
         if are_nodes(cells := table.row(0)).any():
             break
         notice(f"{path}, {table.place(0)}: '{' '.join(cells)[:60]}' names no node, so it is taken for a heading")
-        table = table.rows(slice(1, None))
+        heading, table = cells, table.rows(slice(1, None))
     if not len(table):
         raise GtbenchError(f"{path} has no edges")
+    if not named and len(heading) == table.lengths[0] > 2:
+        ends = _likely_ends(path, heading)
     before = (flags(pc.not_equal(table.column(at), "")).any() for at in range(max(ends)) if at not in ends)
     if table.filled_from(max(ends) + 1).any() or any(before):
         notice(f"{path}: only the source and the target are used; further columns, such as weights, are ignored")
@@ -47,6 +51,16 @@ def read_edges(path: Path, layout: Layout, ids: pa.Array, nodes_path: Path) -> n
         row, end = np.argwhere(edges < 0)[0]
         raise unknown_id(table, row, ends[end], ids, nodes_path, "an edge needs a source and a target")
     return edges
+
+
+def _likely_ends(path: Path, heading: list[str]) -> list[int]:
+    """The first two columns that are no row number, edge id or weight."""
+    ends = [at for at, name in enumerate(heading) if not _NO_END.fullmatch(plain(name))][:2]
+    advice = "name source and target under [columns] in a dataset TOML file"
+    if len(ends) < 2:
+        raise GtbenchError(f"{path}: its header does not show which columns are an edge's ends; {advice}")
+    notice(f"{path}: {heading[ends[0]]} and {heading[ends[1]]} are taken for an edge's ends. If they are not, {advice}")
+    return ends
 
 
 def numbers_of(texts: pa.Array, ids: pa.Array) -> np.ndarray:

@@ -87,7 +87,12 @@ def read_features(table: Table, positions: dict[str, int], hints: Hints) -> list
         column = _Column(table, positions[name], name)
         # 1.234 is a decimal in a file that commas separate. Anywhere else, and 1,234 everywhere, could be either.
         unclear = column.unclear & (matches(column.texts, ",") | (table.separator == ";"))
-        if not shown and unclear.any():
+        # Commas that separate the cells make a decimal comma too unusual to settle another column's points.
+        if "," in shown and table.separator in (",", ""):
+            unclear = column.unclear & matches(column.texts, r"\.")
+        elif shown:
+            unclear[:] = False
+        if unclear.any():
             advice = 'set decimal = "." or "," in a dataset TOML file'
             raise column.error(unclear, f"{{}} in the column {name} may be a decimal or thousands; {advice}")
         features[name] = [_numbers(column, next(iter(shown), "."))]

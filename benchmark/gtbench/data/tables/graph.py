@@ -12,11 +12,12 @@ from gtbench._messages import GtbenchError, notice
 from gtbench.data.graph import UNLABELLED, GraphData
 from gtbench.data.tables.edges import numbers_of, read_edges, unknown_id
 from gtbench.data.tables.features import Feature, Hints, feature_matrix, loosely, read_features
-from gtbench.data.tables.labels import mask_columns, read_labels, read_split
+from gtbench.data.tables.labels import Masks, mask_columns, read_labels, read_split
 from gtbench.data.tables.roles import Layout, plain, read_table
 from gtbench.data.tables.table import Table, flags
 
 _LONGEST_ID = 1000
+_SURELY_LABELS = ("label", "labels", "classlabel", "nodelabel", "class")
 
 
 def read_tables(folder: Path, declared: dict[str, Any]) -> GraphData:
@@ -57,15 +58,18 @@ def _read_nodes(path: Path, layout: Layout) -> tuple[pa.Array, np.ndarray, list[
     for source, its_rows in [(table, np.arange(len(table)))] + [(known, rows)] * (known is not table):
         header = source.header or []
         if (parts := read_split(source, layout.position(header, "split"), _masks(header, layout))) is not None:
-            given = np.zeros((1, len(ids)), np.int8)
-            given[0, its_rows] = parts
+            given = np.zeros((len(parts), len(ids)), np.int8)
+            given[:, its_rows] = parts
     if "split" in layout.columns and not any(layout.has(one.header or [], "split") for one in (table, known)):
         raise GtbenchError(f"{table.path} has no column {layout.columns['split']}")
     hints = Hints(
         layout.declared.get("decimal"), *(layout.listed(key, table.header) for key in ("categorical", "vectors"))
     )
-    features = read_features(table, _feature_columns(table, layout, known.header[label_at]), hints)
-    return ids, labels, class_names, given, features
+    columns = _feature_columns(table, layout, known.header[label_at])
+    for name in [name for name in columns if known is not table and plain(name) in _SURELY_LABELS]:
+        notice(f"{table.path}: ignoring the column {name}, since the labels come from {known.path.name}")
+        del columns[name]
+    return ids, labels, class_names, given, read_features(table, columns, hints)
 
 
 def _by_id(table: Table, layout: Layout, *roles: str) -> tuple[Table, pa.Array]:
@@ -105,7 +109,7 @@ def _by_id(table: Table, layout: Layout, *roles: str) -> tuple[Table, pa.Array]:
     return table.rows(order), ids.take(order)
 
 
-def _masks(header: list[str], layout: Layout) -> dict[int, int]:
+def _masks(header: list[str], layout: Layout) -> Masks:
     ignored = layout.columns.get("ignore", [])
     return {at: part for at, part in mask_columns(header).items() if header[at] not in ignored}
 

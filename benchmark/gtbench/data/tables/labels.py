@@ -18,7 +18,9 @@ _PARTS = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
     **dict.fromkeys(("test", "testing"), TEST),
 }
-_MASK = re.compile(rf"(is|in|mask)?({'|'.join(_PARTS)})(masks?)?")
+_MASK = re.compile(rf"(is|in|mask)?({'|'.join(_PARTS)})(masks?)?(\d*)")
+
+Masks = dict[int, tuple[int, int]]  # by position, the split and the part that a column of true and false marks
 
 
 def read_labels(table: Table, position: int, unlabelled: set[str]) -> tuple[np.ndarray, list[str]]:
@@ -77,32 +79,38 @@ def _other_classes(table: Table, label_at: int) -> str:
     )
 
 
-def mask_columns(header: list[str]) -> dict[int, int]:
-    """By position, the part that a column of true and false marks. A bare `test` is one only beside the other two."""
+def mask_columns(header: list[str]) -> Masks:
+    """A bare `test` is a mask only beside the other two, and `is_test` beside one."""
     found = {at: match for at, name in enumerate(header) if (match := _MASK.fullmatch(plain(name)))}
-    whole = len({_PARTS[match[2]] for match in found.values()}) == 3
-    return {at: _PARTS[match[2]] for at, match in found.items() if whole or "mask" in match[0]}
+    parts = len({_PARTS[match[2]] for match in found.values()})
+    return {
+        at: (int(match[4] or 0), _PARTS[match[2]])
+        for at, match in found.items()
+        if "mask" in match[0] or parts >= (2 if match[1] else 3)
+    }
 
 
-def read_split(table: Table, position: int | None, masks: dict[int, int]) -> np.ndarray | None:
-    """Each row's part, from a column of names or from masks."""
+def read_split(table: Table, position: int | None, masks: Masks) -> np.ndarray | None:
+    """Splits × rows: each row's part, from a column of names or from masks."""
     if position is not None:
         if masks:
             notice(f"{table.path}: the split comes from its own column, and the masks are ignored")
         parts = _decoded(table, position, {"": UNUSED, **_PARTS}, "the split {} is not train, val, test or blank")
-        return parts if parts.any() else None
-    if len(set(masks.values())) < 3:
+        return parts[None] if parts.any() else None
+    numbers = sorted({number for number, _ in masks.values()})
+    if len(set(masks.values())) < 3 * max(1, len(numbers)):
         if masks:
             notice(f"{table.path}: a given split needs masks for train, val and test, so splits are drawn at random")
         return None
-    parts = np.zeros(len(table), np.int8)
-    for at, part in masks.items():
+    splits = np.zeros((len(numbers), len(table)), np.int8)
+    for at, (number, part) in masks.items():
+        parts = splits[numbers.index(number)]
         meanings = {"": 0, "1.0": 1, "0.0": 0, "t": 1, "f": 0, **TRUTH}
         marked = _decoded(table, at, meanings, "the mask {} is not true or false") > 0
         if (twice := marked & (parts != UNUSED)).any():
             raise table.error(table.first(twice), "the masks put this node in two parts of the split")
         parts[marked] = part
-    return parts
+    return splits
 
 
 def _decoded(table: Table, position: int, meanings: dict[str, float], complaint: str) -> np.ndarray:

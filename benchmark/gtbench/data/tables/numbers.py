@@ -22,7 +22,8 @@ _NUMBER = {
 _PLAIN = {mark: rf"[+-]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?" for mark in MARKS}
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}([eE]|$)"
 _GAP = r"\s*[,;]\s*|\s+"
-_ITEMS = rf"{_PLAIN['.']}(?:(?:{_GAP}){_PLAIN['.']})"
+_ITEM = rf"(?:{_PLAIN['.']}|nan|NaN)"
+_ITEMS = rf"{_ITEM}(?:(?:{_GAP}){_ITEM})"
 VECTOR = rf"^(?:[\[{{]\s*{_ITEMS}*\s*[\]}}]|\(\s*{_ITEMS}+\s*\)|{_ITEMS}+)$"
 
 

@@ -23,7 +23,10 @@ def read_parquet(path: Path) -> Table:
             ]
             limits.require_bytes(max(sum(size[0] for size in sizes), 4 * sum(sum(size[1:]) for size in sizes)))
             content = file.read()
-        # pandas keeps an index that has no name under this one.
+        # pandas keeps an index of consecutive numbers as its ends alone, and one that has no name under that below.
+        for index in (content.schema.pandas_metadata or {}).get("index_columns", ()):
+            if isinstance(index, dict) and index["name"] and len(numbers := _range_of(index)) == count:
+                content = content.append_column(str(index["name"]), pa.array(numbers))
         header = ["" if name.startswith("__index_level_") else name.strip() for name in content.column_names]
         cells = pa.concat_arrays([_as_text(column.combine_chunks()) for column in content.columns])
     except (GtbenchError, pa.ArrowException, OSError) as error:
@@ -32,8 +35,19 @@ def read_parquet(path: Path) -> Table:
     return Table(path, "", cells, rows, np.full(count, len(header)), rows + 1, header, stride=count)
 
 
+def _range_of(index: dict[str, int]) -> range:
+    return range(index["start"], index["stop"], index["step"])
+
+
 def _as_text(column: pa.Array) -> pa.Array:
-    if isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-        joined = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
-        column = pc.binary_join_element_wise("[", joined, "]", "")
-    return pc.utf8_normalize(pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null("")), "NFC")
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
+    try:
+        if isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+            joined = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
+            texts = pc.binary_join_element_wise("[", joined, "]", "")
+        else:
+            texts = column.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # such as a struct, which is then free text like any other
+        texts = pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
+    return pc.utf8_normalize(pc.utf8_trim_whitespace(texts.fill_null("")), "NFC")

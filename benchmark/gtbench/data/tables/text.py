@@ -18,12 +18,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gtbench._messages import GtbenchError
+from gtbench._messages import GtbenchError, notice
 from gtbench.data import limits
 from gtbench.data.tables.table import Table, flags
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS, _WIDE_ENCODINGS = ["utf_8", "cp1252"], ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _LINES_TO_JUDGE, _CELLS_AT_ONCE = 200, 100_000
 
 IsHeader = Callable[[list[str]], bool]
@@ -65,10 +65,15 @@ def _clean_text(path: Path) -> str:
         raise GtbenchError(f"{path} cannot be read: {error}") from None
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise GtbenchError(f"{path} is a workbook or an archive, not text; save it as CSV")
-    if (decoded := charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()) is None:
+    # The library ranks by likeness to prose, which a table of names is not. So nothing is too odd, and Unicode wins.
+    candidates = _ENCODINGS + _WIDE_ENCODINGS * (b"\0" in content)
+    readings = charset_normalizer.from_bytes(content, threshold=100.0, cp_isolation=candidates)
+    if (decoded := min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)) is None:
         raise GtbenchError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+    if decoded.encoding == "cp1252" and not content.isascii():
+        notice(f"{path} is not UTF-8, and is read as Windows-1252")
     text = str(decoded)
-    del content, decoded
+    del content, readings, decoded
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise GtbenchError(f"{path}, line {line}: it holds a NUL byte, so it is damaged or is not text")
