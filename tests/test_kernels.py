@@ -88,7 +88,8 @@ def test_the_products_of_attention(length, heads, width):
 
 
 @pytest.mark.parametrize("columns", [7, 64, 200])
-def test_dense_products_stay_float32_in_every_layout(columns):
+def test_dense_products_stay_float32_in_every_layout(columns, monkeypatch):
+    monkeypatch.setattr("gtbench.nn.dense.loop_is_faster", lambda: True)
     agrees(product, torch.matmul, (701, 130), (130, columns))
     agrees(
         lambda left, right: product(left.T, right.T), lambda left, right: left.T @ right.T, (130, 701), (columns, 130)

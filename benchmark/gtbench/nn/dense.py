@@ -1,11 +1,13 @@
 """Dense products in float32. On AMD processors, torch's own run well below the speed that the core can reach."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gtbench._machine import describe_machine
 from gtbench.nn import kernels
 
 _WORTH_A_CALL = 500_000  # multiplications
@@ -24,14 +26,21 @@ class Linear(nn.Linear):
     def forward(self, z: Tensor) -> Tensor:
         if z.numel() * self.out_features < _WORTH_A_CALL or z.shape[-1] != self.weight.shape[1]:
             return super().forward(z)
-        if not kernels.handle(z, self.weight):
+        if not (loop_is_faster() and kernels.handle(z, self.weight)):
             return super().forward(z)
         result = _apply(z.reshape(-1, z.shape[-1]), self.weight.T, self.bias)
         return result if z.dim() == 2 else result.view(*z.shape[:-1], -1)
 
 
+@cache
+def loop_is_faster() -> bool:
+    """On an Intel core, torch's library is at home, and beats the loop by about a fifth."""
+    return "AMD" in describe_machine()
+
+
 def _suits(left: Tensor, right: Tensor) -> bool:
-    if left.numel() * right.shape[-1] < _WORTH_A_CALL or not 2 <= left.dim() == right.dim() <= 3:
+    small = left.numel() * right.shape[-1] < _WORTH_A_CALL
+    if small or not loop_is_faster() or not 2 <= left.dim() == right.dim() <= 3:
         return False
     return (*left.shape[:-2], left.shape[-1]) == right.shape[:-1] and kernels.handle(left, right)
 
