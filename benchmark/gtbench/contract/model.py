@@ -122,8 +122,7 @@ def named_outputs(output: Tensor | dict[str, Tensor]) -> dict[str, Tensor]:
     return output if isinstance(output, dict) else {"": output}
 
 
-@cache
-def has_own_step(model: type) -> bool:
+def _defines_step(model: type) -> bool:
     """A `step` that takes arguments, or that the model calls itself, is its own business, such as a propagation."""
     step = inspect.getattr_static(model, "step")
     if not inspect.isfunction(step) or len(inspect.signature(step).parameters) != 1:
@@ -135,6 +134,9 @@ def has_own_step(model: type) -> bool:
         if "step" in method.__code__.co_names and method.__name__ != "step"
         for owner, used in pairwise(dis.get_instructions(method))
     )
+
+
+has_own_step: Callable[[type], bool] = cache(_defines_step)
 
 
 def learns(model: Model) -> bool:
