@@ -10,7 +10,9 @@ from scipy import optimize
 
 from gtbench.report.comparisons import compare, in_the_table, margins, ranking, standings
 from gtbench.report.cost_figures import frontier, typical_seconds
+from gtbench.report.drawing import styled
 from gtbench.report.leaderboard import boards, elo
+from gtbench.report.leaderboard_views import leaderboard_figure
 from gtbench.report.results import Row
 from gtbench.report.verdict import verdict
 from helpers import ROOT, results_of, write_graph, write_plugin
@@ -84,6 +86,8 @@ def test_a_users_model_joins_on_its_own_columns_and_families_are_chosen_on_valid
     assert (
         answers["Which model should I use?"].startswith("SGC has") and "rests on 1 column" in answers["Where is mine?"]
     )
+    with styled():
+        assert "with mine (1 column) first" in leaderboard_figure(results, whole).caption
     assert whole.families.mean == pytest.approx(-2.85) and answers["Do graph Transformers beat GNNs?"].startswith("No")
     assert typical_seconds(results, whole).to_dict() == pytest.approx({"mine": 16, "gcn": 9, "sgc": 9, "swapgt": 36})
 

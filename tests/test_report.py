@@ -142,6 +142,17 @@ def test_study_effects_are_paired_with_the_unchanged_variant():
     assert sentence.endswith("the rest are undecided.")
 
 
+def test_a_caption_tells_the_stars_on_single_graphs_when_the_pooled_change_is_undecided():
+    def scores(cell):
+        loss = (cell.variant == "no CAL, p = 0") * {"acm": 3, "citeseer": 12}[cell.dataset]
+        return [(60 + run) * (1 - loss / 100) for run in range(5)]
+
+    selection = {"models": ["swapgt"], "datasets": ["acm", "citeseer"], "splits": ["sparse"], "studies": ["cal"]}
+    (study,) = study_results(made_up_results(scores, trials=0, **selection))
+    assert study.result.startswith("Pooled over 2 graphs, no variant clearly differs")
+    assert study.result.endswith("Graph by graph, ‘no CAL, p = 0’ differs on 2 graphs.")
+
+
 @pytest.mark.parametrize("finished", [["acm"], ["acm", "citeseer"]])
 def test_a_study_is_pooled_only_over_several_graphs(finished):
     results = made_up_results(

@@ -105,13 +105,16 @@ def leaderboard_figure(results: Results, board: Board) -> Picture:
         label = None if family in labelled else family
         axes.plot(one["elo"], position, marker, color=colour, markersize=3.5, label=label)
         labelled.add(family)
-    axes.set_yticks(range(len(frame)), [shortened(results.models[model].display, 22) for model in frame.index])
+    # A few easy columns can flatter a model, and the figure may be shown without its table.
+    parts = [f" ({plural(own, 'column')})" * (own < len(board.columns)) for own in frame["columns"]]
+    names = [shortened(results.models[model].display, 22) for model in frame.index]
+    axes.set_yticks(range(len(frame)), [name + part for name, part in zip(names, parts, strict=True)])
     axes.set(ylim=(len(frame) - 0.4, -0.6), xlabel=f"Elo over {scope(board)}")
     axes.grid(axis="x", color="0.9", linewidth=0.5)
     figure.legend(loc="outside upper center", ncols=4, handletextpad=0, columnspacing=0.6)
     caption = (
-        f"Each model's Elo over {scope(board)}, with {results.models[frame.index[0]].display} first. Bars are 95% "
-        "intervals from resampling the graphs."
+        f"Each model's Elo over {scope(board)}, with {results.models[frame.index[0]].display}{parts[0]} first. "
+        "Bars are 95% intervals from resampling the graphs."
     )
     return Picture.of("leaderboard", caption, frame.rename_axis("model").reset_index(), figure)
 

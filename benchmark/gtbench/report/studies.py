@@ -117,16 +117,25 @@ class StudyResult:
             listed = ", ".join(f"‘{authored(name)}’ on {plural(count, 'graph')}" for name, count in counts.items())
             return listed and f"The highest mean is at {listed}."
         baseline = authored(next(filter(self.is_baseline, self.variants)))
-        graphs = plural(max(len(self.graphs(variant)) for variant in self.pooled), "graph")
+        most = max(len(self.graphs(variant)) for variant in self.pooled)
+        scope = f"Pooled over {most} graphs" if most > 1 else "On one graph"
         decided = [
             f"‘{authored(name)}’ is {_EFFECTS[one.sign]}, {one}" for name, one in self.pooled.items() if one.sign
         ]
         if decided:
             rest = "; the rest are undecided" * (len(decided) < len(self.pooled))
-            return f"Against ‘{baseline}’ on {graphs}, {'; '.join(decided)}{rest}."
+            return f"{scope} and against ‘{baseline}’, {'; '.join(decided)}{rest}.{self._single_graphs}"
         name, largest = max(self.pooled.items(), key=lambda item: abs(item[1].mean))
         change = f"The largest change is {largest}, for ‘{authored(name)}’."
-        return f"No variant clearly differs from ‘{baseline}’ on {graphs}. {change}"
+        return f"{scope}, no variant clearly differs from ‘{baseline}’. {change}{self._single_graphs}"
+
+    @property
+    def _single_graphs(self) -> str:
+        """The stars in the table that the pooled verdict would seem to deny."""
+        undecided = [name for name, one in self.pooled.items() if not one.sign]
+        counts = {name: sum(bool(effect.sign) for effect in self.graphs(name)) for name in undecided}
+        listed = [f"‘{authored(name)}’ differs on {plural(count, 'graph')}" for name, count in counts.items() if count]
+        return f" Graph by graph, {', and '.join(listed)}." if listed else ""
 
     @property
     def definitions(self) -> list[str]:
