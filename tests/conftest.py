@@ -4,6 +4,7 @@ import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
+from matplotlib.figure import Figure
 
 from gtbench.cli.main import main
 from gtbench.experiment.fit import prepare_process
@@ -11,7 +12,7 @@ from gtbench.protocol import profile
 from gtbench.report import drawing
 from helpers import InProcessExecutor
 
-BLANK = drawing.rendered(drawing.new_figure(0.1, 0.1))
+BLANK = drawing.rendered(Figure(figsize=(0.1, 0.1)))
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -16,6 +16,7 @@ from gtbench.data.splits import evaluation_split
 from gtbench.experiment.plan import make_plan
 from gtbench.experiment.weights import Header, Weights
 from gtbench.report.curve_figures import label_rate_figure, tuning_figure
+from gtbench.report.drawing import new_figure, tick_at
 from gtbench.report.markup import authored, figure_text, html_text, latex_text, markdown_text
 from gtbench.report.studies import study_results
 from gtbench.request import Request
@@ -137,6 +138,13 @@ def test_the_label_rate_curve_needs_several_rates():
     assert curve("dense", "sparse") is None and curve("5-shot") is None
     points = curve("5-shot", "10-10-80").frame[["percent", "mean", "high"]].to_numpy()
     assert points == pytest.approx(np.array([[100 * 15 / 3025, 61, 63.484], [10, 72, 76.968]]), abs=1e-3)
+
+
+def test_ticks_that_crowd_on_a_log_axis_keep_one_label():
+    axes = new_figure(1).subplots()
+    axes.set_xscale("log")
+    tick_at(axes, {0.2: "0.2", 0.5: "0.5", 2: "2", 2.5: "2.5", 50: "50"}, across=2)
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["0.2", "0.5", "2", "", "50"]
 
 
 @pytest.mark.parametrize("model", ["swapgt", "cobformer", "lightgbm", "label_propagation", "polynormer"])

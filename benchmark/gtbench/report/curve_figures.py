@@ -9,7 +9,7 @@ import seaborn
 from matplotlib.ticker import MaxNLocator
 
 from gtbench.protocol.splits import SplitKind
-from gtbench.report.drawing import BLUE, GREY, ORANGE, Picture, new_figure, panels_of, shortened
+from gtbench.report.drawing import BLUE, GREY, ORANGE, Picture, new_figure, panels_of, shortened, tick_at
 from gtbench.report.formats import file_name
 from gtbench.report.leaderboard import training_share
 from gtbench.report.results import Results, Row
@@ -96,8 +96,7 @@ def label_rate_figure(results: Results) -> Picture | None:
             (lines[model],) = axes.plot(own[rate], own["mean"], marker=_MARKERS[index % len(_MARKERS)], **style)
             axes.fill_between(own[rate], own["low"], own["high"], color=colours[index], alpha=0.15, linewidth=0)
         axes.set(xscale="log", title=shortened(results.heading(dataset), 24))
-        axes.set_xticks(ticks := points[rate].unique(), [f"{float(f'{tick:.2g}'):g}" for tick in ticks])
-        axes.minorticks_off()
+        tick_at(axes, {tick: f"{float(f'{tick:.2g}'):g}" for tick in points[rate]}, across)
     names = [shortened(results.models[model].display, 16) for model in lines]
     figure.legend(lines.values(), names, loc="outside upper center", ncols=3)
     figure.supxlabel("Training nodes a class" if rate == "shots" else "Training nodes (% of all)")

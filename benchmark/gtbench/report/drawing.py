@@ -143,3 +143,15 @@ def label_rows(axes: Axes, labels: list[str]) -> None:
     axes.set_yticks(range(len(labels)), [figure_text(shortened(label)) for label in labels], parse_math=True)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+
+
+def tick_at(axes: Axes, labels: dict[float, str], across: int) -> None:
+    """Along x, in one of `across` panels. A tick too near the last labelled one stays bare, so that none overlap."""
+    places = axes.xaxis.get_transform().transform(list(labels))
+    room, last, shown = (places[-1] - places[0]) * across / 16, -math.inf, []
+    for place, label in zip(places, labels.values(), strict=True):
+        if fits := place - last >= room:
+            last = place
+        shown.append(label if fits else "")
+    axes.set_xticks(list(labels), shown)
+    axes.minorticks_off()

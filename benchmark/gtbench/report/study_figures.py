@@ -20,6 +20,7 @@ from gtbench.report.drawing import (
     new_figure,
     panels_of,
     shortened,
+    tick_at,
 )
 from gtbench.report.markup import authored, figure_text
 from gtbench.report.results import Results, Row
@@ -98,8 +99,7 @@ def _curves(results: Results, study: StudyResult, frame: pd.DataFrame) -> Figure
         if len(positive) and values[0] >= 0 and positive[-1] >= _LOG_FROM * positive[0]:
             axes.set_xscale("symlog", linthresh=positive[0])  # logarithmic, with room for zero
         ticks = values[:: math.ceil(len(values) / (9 // across + 1))]
-        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-        axes.minorticks_off()
+        tick_at(axes, {tick: f"{tick:g}" for tick in ticks}, across)
         axes.locator_params(axis="y", nbins=4, steps=[1, 2, 5, 10])
         axes.set_title(shortened(results.title(dataset), 16))
     span = max(np.ptp(axes.get_ylim()) for axes in panels)
