@@ -1,6 +1,6 @@
 """Stores with made-up scores, so that a report's right answer is known.
 
-`python tests/made_up.py FOLDER` writes one of over 30,000 records, for measuring a store's size and speed.
+`python tests/made_up.py FOLDER` writes one of about 30,000 records, for measuring a store's size and speed.
 """
 
 import math

@@ -55,7 +55,8 @@ class Code:
         tops = {Path(name).parts[0].removesuffix(".py") for name in self.files if name != self.entry}
 
         def take_out() -> dict[str, ModuleType]:
-            return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}
+            loaded = list(sys.modules) if tops else []  # a plan enters here thousands of times
+            return {name: sys.modules.pop(name) for name in loaded if name.partition(".")[0] in tops}
 
         displaced = take_out()
         sys.modules.update(own)
