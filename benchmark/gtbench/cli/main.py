@@ -14,11 +14,16 @@ from gtbench.cli.arguments import parse
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
+def _interrupt(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `timeout` sends a second, which would break off the clean-up
+    raise KeyboardInterrupt
+
+
 def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console without ± must not end a long run
     if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # as a batch system or a container stops a job
+        signal.signal(signal.SIGTERM, _interrupt)  # as a batch system or a container stops a job
     try:
         parsed = parse(sys.argv[1:] if arguments is None else arguments)
         return import_module(f"gtbench.cli.{parsed.command}").main(parsed)

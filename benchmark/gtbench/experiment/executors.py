@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 import traceback
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from importlib.metadata import version
@@ -130,19 +131,26 @@ class LocalExecutor:
             1, initializer=_start_worker, initargs=(os.getpid(), self._folder), env=WORKER_ENVIRONMENT
         )
         # Ctrl-C reaches the whole process group. A worker inherits ignoring it, and so stays quiet.
-        main_thread = threading.current_thread() is threading.main_thread()
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN) if main_thread else None
-        try:
+        with _ignoring_ctrl_c():
             self._busy[slot] = self._pools[slot].submit(execute, fit, self._devices[slot])
-        finally:
-            if main_thread:
-                signal.signal(signal.SIGINT, handler)
         return self._busy[slot]
 
     def close(self) -> None:
-        for pool in self._pools.values():
-            pool.shutdown(kill_workers=True)
+        with _ignoring_ctrl_c():  # a worker left alive would hold up the exit until its fit ends
+            for pool in self._pools.values():
+                pool.shutdown(kill_workers=True)
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _ignoring_ctrl_c() -> Iterator[None]:
+    main_thread = threading.current_thread() is threading.main_thread()
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN) if main_thread else None
+    try:
+        yield
+    finally:
+        if main_thread:
+            signal.signal(signal.SIGINT, handler)
 
 
 def _start_worker(parent: int, graphs: Path) -> None:
