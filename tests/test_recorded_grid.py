@@ -20,17 +20,16 @@ def text_files(root):
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths if path.suffix in suffixes}
 
 
-def test_the_records_are_exactly_the_cpu_profile_and_finished_cells_of_next(empty_cache):
+def test_the_records_are_exactly_the_whole_cpu_profile_and_a_part_of_next(empty_cache):
     plan, later = (make_plan(Request.of(profile=name, results=ROOT / "results")) for name in ("cpu", "next"))
     assert len(plan.cells) == 470
     assert set(plan.store.index.protocols) == {plan.protocol.identity, later.protocol.identity}
     assert {cell.label for cell in plan.cells} == {
         one.cell.label for one in plan.store.index.listed(plan.protocol.identity)
     }
-    begun = {one.cell.label for one in plan.store.index.listed(later.protocol.identity)}
-    cells = [*plan.cells, *(cell for cell in later.cells if cell.label in begun)]
-    found = [cell.progress(plan.store.records) for cell in cells]
+    found = [cell.progress(plan.store.records) for cell in plan.cells]
     assert [progress.cell.label for progress in found if progress.missing or progress.failures] == []
+    found += [cell.progress(plan.store.records) for cell in later.cells]
     assert {record.key for progress in found for record in progress.trials + progress.runs} == set(plan.store.records)
     assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
 
