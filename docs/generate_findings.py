@@ -2,11 +2,14 @@
 
 import re
 from pathlib import Path
+from statistics import fmean
 
 from gtbench._files import shipped
+from gtbench.protocol.profile import load_profile
 from gtbench.records.format1 import CPU_IDENTITY
 from gtbench.records.store import Store
 from gtbench.report.comparisons import contenders, margins
+from gtbench.report.published import figures_for
 from gtbench.report.results import Results, load_results
 from gtbench.report.statistics import Estimate, pooled
 from gtbench.report.studies import StudyResult, study_results
@@ -65,10 +68,23 @@ def _parts(results: Results) -> str:
     return _markdown(lines)
 
 
+def _flickr(results: Results, later: Results) -> str:
+    column, lines = ("flickr", "sparse"), [["Sparse Flickr", "`cpu`", "`next`", "Paper"]]
+    before, after = (
+        {row: fmean(cell.scores().values()) for row, cell in one.complete(one.rows("sparse"), *column).items()}
+        for one in (results, later)
+    )
+    for row in sorted(after, key=after.__getitem__, reverse=True):
+        published = "".join(f"{figure.mean:.1f}" for figure in figures_for(later, row, *column)[:1])
+        lines.append([row.display, f"{before[row]:.1f}", f"{after[row]:.1f}", published])
+    return _markdown(lines)
+
+
 def page() -> str:
     """The page as it stands, with a fresh table under each `<!-- name -->`."""
     results = load_results(store := Store([shipped("results")]), store.index.protocols[CPU_IDENTITY])
-    tables = {"margins": _margins(results), "parts": _parts(results)}
+    later = load_results(store, store.index.protocols[load_profile("next").protocol().identity])
+    tables = {"margins": _margins(results), "parts": _parts(results), "flickr": _flickr(results, later)}
     text = PAGE.read_text(encoding="utf-8")
     return re.sub(r"(<!-- (.+) -->\n\n)(?:\|.*\n)+", lambda match: match[1] + tables[match[2]], text)
 
