@@ -223,8 +223,8 @@ def test_the_next_profile_plans_its_grid_without_any_data(empty_cache, monkeypat
     assert {cell.model for cell in main} == set(builtin_names()["models"]) - {"swapgt_released"} and len(main) == 504
     assert {(cell.split, cell.trials, cell.runs) for cell in main} == {
         ("sparse", 32, 10),
-        ("dense", 16, 10),
-        ("given", 32, 10),
+        ("dense", 16, 5),
+        ("given", 16, 10),
     }
     widths = {(cell.split, getattr(start, "hidden", 0)) for cell in main for start in plan.searches[cell.search].starts}
     assert {split: max(width for kind, width in widths if kind == split) for split, _ in widths} == {
