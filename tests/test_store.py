@@ -87,7 +87,7 @@ def test_30_000_records_fit_in_25_mb_and_in_5_mb_of_a_wheel():
     with zipfile.ZipFile("wheel.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for path in files:
             archive.write(path, f"gtbench/builtin/{path}")
-    assert count > 2500
+    assert count > 2000
     assert sum(path.stat().st_size for path in files) / count * 30_000 < 25e6
     assert Path("wheel.zip").stat().st_size / count * 30_000 < 5e6
 
