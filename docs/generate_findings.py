@@ -2,13 +2,12 @@
 
 import re
 from pathlib import Path
-from statistics import fmean
 
 from gtbench._files import shipped
 from gtbench.protocol.profile import load_profile
 from gtbench.records.format1 import CPU_IDENTITY
 from gtbench.records.store import Store
-from gtbench.report.comparisons import contenders, margins
+from gtbench.report.comparisons import contenders, margins, mean_score
 from gtbench.report.published import figures_for
 from gtbench.report.results import Results, load_results
 from gtbench.report.statistics import Estimate, pooled
@@ -71,11 +70,12 @@ def _parts(results: Results) -> str:
 def _flickr(results: Results, later: Results) -> str:
     column, lines = ("flickr", "sparse"), [["Sparse Flickr", "`cpu`", "`next`", "Paper"]]
     before, after = (
-        {row: fmean(cell.scores().values()) for row, cell in one.complete(one.rows("sparse"), *column).items()}
+        {row: mean_score(cell) for row, cell in one.complete(one.rows("sparse"), *column).items()}
         for one in (results, later)
     )
     for row in sorted(after, key=after.__getitem__, reverse=True):
-        published = "".join(f"{figure.mean:.1f}" for figure in figures_for(later, row, *column)[:1])
+        figures = figures_for(later, row, *column)
+        published = f"{figures[0].mean:.1f}" if figures else ""
         lines.append([row.display, f"{before[row]:.1f}", f"{after[row]:.1f}", published])
     return _markdown(lines)
 
