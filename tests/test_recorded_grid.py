@@ -27,9 +27,12 @@ def test_the_records_are_exactly_the_whole_cpu_profile_and_a_part_of_next(empty_
     assert {cell.label for cell in plan.cells} == {
         one.cell.label for one in plan.store.index.listed(plan.protocol.identity)
     }
-    found = [cell.progress(plan.store.records) for cell in plan.cells]
-    assert [progress.cell.label for progress in found if progress.missing or progress.failures] == []
-    found += [cell.progress(plan.store.records) for cell in later.cells]
+    found = [cell.progress(plan.store.records) for cell in (*plan.cells, *later.cells)]
+    assert [progress.cell.label for progress in found if progress.failures] == []
+    listed = [one.cell for one in plan.store.index.listed(later.protocol.identity)]
+    whole = [cell for cell in listed if cell.split == "sparse" and cell.dataset in ("flickr", "citeseer", "acm")]
+    assert len(whole) == 3 * 17  # as the README says
+    assert [cell.label for cell in (*plan.cells, *whole) if cell.progress(plan.store.records).missing] == []
     assert {record.key for progress in found for record in progress.trials + progress.runs} == set(plan.store.records)
     assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
 
