@@ -92,6 +92,16 @@ def test_a_users_model_joins_on_its_own_columns_and_families_are_chosen_on_valid
     assert typical_seconds(results, whole).to_dict() == pytest.approx({"mine": 16, "gcn": 9, "sgc": 9, "swapgt": 36})
 
 
+def test_a_column_that_two_models_have_finished_does_not_make_one_of_them_the_leader():
+    means = {"sgc": 60, "appnp": 70, "gcn": 80, "gat": 85, "swapgt": 90}
+    results = made_up_results(
+        lambda cell: None if cell.dataset == "photo" and means[cell.model] > 70 else [means[cell.model]],
+        models=list(means), datasets=GRAPHS, splits=["dense"], runs=1, studies=[],
+    )  # fmt: skip
+    answer = verdict(results, boards(results))["Which model should I use?"]
+    assert answer.startswith("SwapGT has the highest Elo over 4 columns on 4 graphs (it has finished 3), and wins 100%")
+
+
 def test_the_frontier():
     points = pd.DataFrame({"seconds": [1, 2, 3, 3, 9], "score": [5, 4, 7, 6, 8]})
     assert frontier(points).tolist() == [True, False, True, False, True]

@@ -44,15 +44,16 @@ def variants(results: Results) -> list[str]:
 
 
 def _leader(board: Board) -> str:
-    """Among the models that have the most columns, since a few easy ones can flatter another."""
-    return str(board.frame.index[board.frame["columns"] == board.frame["columns"].max()][0])
+    """Among the models with at least the median number of columns, since a few easy ones can flatter another."""
+    columns = board.frame["columns"]
+    return str(board.frame.index[columns >= columns.median()][0])
 
 
 def _best(results: Results, boards: list[Board]) -> str:
     whole, leader = boards[0], _leader(boards[0])
-    among = "" if leader == whole.frame.index[0] else " among the models that have finished them"
-    if (own := whole.frame.loc[leader, "columns"]) < len(whole.columns):
-        among = f", of which it has finished {own}"
+    own = whole.frame.loc[leader, "columns"]
+    among = f" (it has finished {own})" * bool(own < len(whole.columns))
+    among += " among the models that have finished as many" * (leader != whole.frame.index[0])
     sentence = (
         f"{results.models[leader].display} has the highest Elo over {scope(whole)}{among}, and wins "
         f"{whole.frame.loc[leader, 'win_rate']:.0%} of its comparisons."
