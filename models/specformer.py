@@ -29,7 +29,7 @@ class SpecformerConfig(Config):
     spectrum_dropout: float = setting(0.0, choices=(0.0, 0.2, 0.5), minimum=0, maximum=1, role="spectrum dropout")
     feature_dropout: float = rate(0.7)
     propagation_dropout: float = rate(0.5, between=(0.0, 0.5))
-    # A graph with more nodes than this keeps only `eigenpairs`, half from each end of its spectrum.
+    # A graph with more nodes than this keeps `eigenpairs`, half from each end, and the mean of the other eigenvalues.
     whole_spectrum_nodes: int = setting(10**9, minimum=0, role="whole spectrum")
     eigenpairs: int = setting(512, minimum=2)
 
@@ -51,16 +51,18 @@ class SpectrumEncoder(nn.Module):
         for layer in (self.block.attention.query, self.block.attention.key, self.block.attention.value):
             nn.init.uniform_(layer.weight, -bound, bound)
 
-    def forward(self, values: Tensor) -> Tensor:
-        """Φ: eigenvalues × heads."""
+    def forward(self, values: Tensor, counts: Tensor) -> Tensor:
+        """Φ: eigenvalues × heads. Each value stands for `counts` equal ones."""
         if self.training and self.block.dropout.p:
-            return self.encode(values, None)
+            return self.encode(values, counts)
         # Without dropout, equal eigenvalues are equal tokens: one stands for all, its key weighted by their number.
-        distinct, position, counts = values.unique(return_inverse=True, return_counts=True)
-        key_bias = counts.to(values.dtype).log()[None] if len(distinct) < len(values) else None
-        return self.encode(distinct, key_bias).index_select(0, position)
+        distinct, position = values.unique(return_inverse=True)
+        return self.encode(distinct, torch.zeros_like(distinct).index_add(0, position, counts)).index_select(
+            0, position
+        )
 
-    def encode(self, values: Tensor, key_bias: Tensor | None) -> Tensor:
+    def encode(self, values: Tensor, counts: Tensor) -> Tensor:
+        key_bias = counts.log()[None] if counts.max() > 1 else None
         angles = values[:, None] * self.frequencies
         tokens = self.input(torch.cat([values[:, None], angles.sin(), angles.cos()], dim=1))
         return self.decoder(self.block(tokens[None], key_bias)[0])
@@ -76,8 +78,8 @@ class Specformer(Model):
     )
     departures = (
         "The bases are mixed linearly, as in the authors' small-graph code.",
-        "Above `whole_spectrum_nodes` nodes, only `eigenpairs` eigenpairs are kept, half from each end. That is "
-        "another model, and the tables footnote it. The `paper` profile never truncates.",
+        "Above `whole_spectrum_nodes` nodes, only `eigenpairs` eigenpairs are kept, half from each end, and every "
+        "eigenvalue between them is replaced by their mean. The tables footnote it, and `paper` never truncates.",
         "Row scaling divides by the row's sum, not by max(sum, 1). The two agree on binary features.",
     )
     starts = (
@@ -87,17 +89,24 @@ class Specformer(Model):
             lr=1e-3, hidden=64, heads=1, layers=1, feature_dropout=0.3, propagation_dropout=0.2, weight_decay=1e-4
         ),
     )
-    revision = 2
+    revision = 3
 
     values: Tensor
+    counts: Tensor
     vectors: Tensor
 
     def __init__(self, graph: Graph, config: SpecformerConfig) -> None:
         super().__init__(graph, config)
         half = config.eigenpairs // 2
         ends = (config.eigenpairs - half, half) if config.truncates(graph.num_nodes) else (graph.num_nodes, 0)
-        for name, array in zip(("values", "vectors"), eigenpairs(graph, *ends), strict=True):
-            self.register_buffer(name, torch.from_numpy(array), persistent=False)
+        values, vectors = map(torch.from_numpy, eigenpairs(graph, *ends))
+        counts = torch.ones_like(values)
+        # Dropping the middle of the spectrum would drop most of each node's own features from every head.
+        if middle := graph.num_nodes - len(values):
+            mean = (graph.num_nodes - values.sum()) / middle  # the trace of Λ is the number of nodes
+            values, counts = torch.cat([values, mean[None]]), torch.cat([counts, torch.tensor([middle])])
+        for name, tensor in (("values", values), ("counts", counts), ("vectors", vectors)):
+            self.register_buffer(name, tensor, persistent=False)
         self.encoder = SpectrumEncoder(config)
         self.perceptron = Perceptron(graph, config.hidden, input_dropout=config.feature_dropout, dropout=0)
         initialise_normal(self.perceptron, 0.01)
@@ -106,15 +115,20 @@ class Specformer(Model):
         self.propagation_dropout = Dropout(config.propagation_dropout)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        filters = self.encoder(self.values)
+        filters = self.encoder(self.values, self.counts)
         h = self.feature_dropout(self.perceptron())
         for mix in self.mix[:-1]:
             h = self.propagate(h, filters, mix, slice(None))
         return self.propagate(h, filters, self.mix[-1], nodes)
 
     def propagate(self, h: Tensor, filters: Tensor, mix: Tensor, rows: Tensor | slice) -> Tensor:
-        filtered = filters[:, :, None] * product(self.vectors.T, h)[:, None, :]  # eigenvalues × heads × classes
+        kept = self.vectors.shape[1]
+        # The middle's filter, zero on a whole spectrum, scales h − UUᵀh, which needs none of its eigenvectors.
+        middle = filters[kept:].sum(dim=0)[:, None]
+        # eigenvalues × heads × classes
+        filtered = (filters[:kept, :, None] - middle) * product(self.vectors.T, h)[:, None, :]
         bases = product(self.vectors[rows], filtered.flatten(1)).unflatten(1, filtered.shape[1:])
+        bases = bases + middle * h[rows, None]
         return (mix * self.propagation_dropout(torch.cat([h[rows, None], bases], dim=1))).sum(dim=1)
 
     @classmethod

@@ -137,15 +137,8 @@ def test_sgformer_without_its_gcn_ignores_the_edges():
     close(make("sgformer", graph_weight=0)(ALL), make("sgformer", with_edges([]), graph_weight=0)(ALL))
 
 
-def test_specformer_is_its_equations_in_any_eigenbasis():
-    data = with_edges([(node, (node + 1) % 30) for node in range(30)] + [(40, node) for node in range(41, 50)])
-    model = shaken(make("specformer", data, hidden=H))
-    values, vectors = torch.linalg.eigh((torch.eye(N) - dense_operator(loops=0, data=data)).double())
-    # Another order, other signs, and another basis for the repeated eigenvalue 1.
-    repeated = (values - 1).abs() < 1e-6
-    vectors[:, repeated] = vectors[:, repeated] @ torch.linalg.qr(torch.randn(58, 58).double()).Q
-    order = torch.randperm(N)
-    values, vectors = values[order, None].float(), (vectors[:, order] * torch.randn(N).sign()).float()
+def specformer_by_its_equations(model, values, vectors):
+    values, vectors = values[:, None].float(), vectors.float()
     angles = values * 100 * 10000 ** (-2 * torch.arange(H // 2) / H)
     encoder, layers = model.encoder, model.perceptron
     tokens = encoder.input(torch.cat([values, angles.sin(), angles.cos()], dim=1))
@@ -155,7 +148,26 @@ def test_specformer_is_its_equations_in_any_eigenbasis():
     h = layers.second((X @ layers.first.weight + layers.first.bias).relu())
     for mix in model.mix:
         h = mix[0] * h + sum(mix[1 + head] * (vectors @ filters[:, head].diag() @ vectors.T @ h) for head in range(2))
-    same_with_gradients(model(ALL), h, model.parameters(), 2e-3)
+    return h
+
+
+def test_specformer_is_its_equations_in_any_eigenbasis():
+    data = with_edges([(node, (node + 1) % 30) for node in range(30)] + [(40, node) for node in range(41, 50)])
+    model = shaken(make("specformer", data, hidden=H))
+    values, vectors = torch.linalg.eigh((torch.eye(N) - dense_operator(loops=0, data=data)).double())
+    # Another order, other signs, and another basis for the repeated eigenvalue 1.
+    repeated = (values - 1).abs() < 1e-6
+    vectors[:, repeated] = vectors[:, repeated] @ torch.linalg.qr(torch.randn(58, 58).double()).Q
+    order = torch.randperm(N)
+    expected = specformer_by_its_equations(model, values[order], vectors[:, order] * torch.randn(N).sign())
+    same_with_gradients(model(ALL), expected, model.parameters(), 2e-3)
+
+
+def test_truncated_specformer_is_the_whole_one_with_the_middle_eigenvalues_at_their_mean():
+    model = shaken(make("specformer", hidden=H, whole_spectrum_nodes=50, eigenpairs=10))
+    values, vectors = torch.linalg.eigh(LAPLACIAN.double())
+    values[5:-5] = values[5:-5].mean()
+    same_with_gradients(model(ALL), specformer_by_its_equations(model, values, vectors), model.parameters(), 2e-3)
 
 
 def test_specformer_limits_and_truncation():
@@ -167,7 +179,7 @@ def test_specformer_limits_and_truncation():
     close(model(ALL), (1 + 2 * 0.5) ** 2 * h)
     close(model.propagate(h, (1 - model.values)[:, None], torch.tensor([[0.0], [1]]), ALL), dense_operator(loops=0) @ h)
     short = make("specformer", whole_spectrum_nodes=50, eigenpairs=10)
-    close(short.values, torch.cat([model.values[:5], model.values[-5:]]))
+    close(short.values, torch.cat([model.values[:5], model.values[-5:], model.values[5:-5].mean()[None]]))
     assert "truncated to 10" in short.footnote(short.config, N) and model.footnote(model.config, N) is None
 
 
