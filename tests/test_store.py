@@ -111,6 +111,30 @@ def test_an_edited_profile_never_shares_a_table_with_the_old_one(workers, edit_p
         assert "an earlier protocol" in (earlier / "tables/dense.tex").read_text()
 
 
+def test_a_model_that_only_an_earlier_protocol_holds_can_still_be_named(whole_fits, edit_profile, command):
+    flags = f"--profile quick --datasets {write_graph()} --results results"
+    command(f"{flags} --models sgc gcn")
+    edit_profile("quick", "patience = 15", "patience = 14")
+    command(f"{flags} --models mlp gcn")
+
+    def models(folder):
+        return set(pd.read_csv(Path(folder, "runs.csv"))["model"])
+
+    for names, earlier in (("gcn", False), ("sgc", True), ("sgc gcn", True)):
+        out = names.replace(" ", "-")
+        assert command(f"report {flags} --reports {out} --models {names}")[0] == 0 and models(out) == set(names.split())
+        assert command(f"table {flags} --split dense --out {out}.md --models {names}")[0] == 0
+        for path in (f"{out}/tables/dense.md", f"{out}.md"):
+            assert ("an earlier protocol" in Path(path).read_text()) == earlier
+    assert "earlier protocol" in command(f"report {flags} --reports both --models sgc mlp")[2]
+    assert [models(folder) for folder in ("both", *Path("both/earlier").iterdir())] == [{"mlp"}, {"sgc"}]
+    status, _, errors = command(f"table {flags} --split dense --out both.md --models sgc mlp")
+    assert status and "sgc is recorded under another protocol" in errors and not Path("both.md").exists()
+    status, output, _ = command(f"verify {flags} --models sgc mlp")
+    assert status == 0 and output.count("same") == 2
+    assert "Did you mean sgc?" in command(f"report {flags} --models sgcc")[2]
+
+
 def test_all_spellings_of_a_value_are_one_protocol(workers, command):
     line = f"--profile quick --datasets {write_graph()} --trials 0 --results store --models"
     command(f"{line} gcn --set hidden=16 lr=0.01 residual=true features=row")

@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from gtbench._messages import notice
-from gtbench.records.lookup import find_protocol, is_earlier
+from gtbench.records.lookup import find_protocol, is_earlier, require_recorded
 from gtbench.report.findings import headline
 from gtbench.report.formats import to_terminal
 from gtbench.report.leaderboard import boards
@@ -18,13 +18,15 @@ from gtbench.request import Request
 
 def main(arguments: Namespace) -> int:
     request = Request.from_arguments(arguments)
-    store, narrows = request.paths.open_store(request.protocol.label), request.selection.narrows
+    store = request.paths.open_store(request.protocol.label)
     protocol, as_named = find_protocol(store, request)
+    if selection := request.selection if request.selection.narrows else None:
+        require_recorded(store, protocol, selection)
     if is_earlier(protocol):
         notice(f"these results come from an earlier protocol of the profile {protocol.profile}")
-    results = load_results(store, protocol, request.selection if narrows else None, request.selection.plugins)
-    folder = request.paths.reports_folder(protocol.label if as_named else request.protocol.label, narrows)
-    publish(results, store, folder, with_earlier=not narrows)
+    results = load_results(store, protocol, selection, request.selection.plugins)
+    folder = request.paths.reports_folder(protocol.label if as_named else request.protocol.label, bool(selection))
+    publish(results, store, folder, selection)
     show(results, folder)
     return 0
 

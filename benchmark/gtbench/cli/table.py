@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from gtbench._files import require_target, write_text
 from gtbench._messages import GtbenchError, notice, plural
-from gtbench.records.lookup import find_protocol
+from gtbench.records.lookup import find_protocol, require_one_protocol
 from gtbench.report import formats
 from gtbench.report.paper_table import paper_table
 from gtbench.report.results import load_results
@@ -28,6 +28,7 @@ def main(arguments: Namespace) -> int:
     protocol, as_named = find_protocol(store, request)
     if not as_named:
         notice(f"these are the results of the protocol {protocol.label}")
+    require_one_protocol(store, protocol, request.selection)
     results = load_results(store, protocol, plugins=request.selection.plugins)
     table = paper_table(results, request.selection, arguments.against, formats.file_name(out.stem))
     write_text(out, form(table))

@@ -16,7 +16,7 @@ from gtbench.experiment.dispatch import run_fits
 from gtbench.experiment.executors import open_executor
 from gtbench.experiment.fit import Fit
 from gtbench.records.cell import Cell
-from gtbench.records.lookup import find_protocol, narrowed
+from gtbench.records.lookup import find_protocol, namesakes, require_recorded, selected
 from gtbench.records.record import Environment, Failure, Record, Run
 from gtbench.records.store import Store
 from gtbench.request import Request
@@ -65,10 +65,20 @@ def main(arguments: Namespace) -> int:
     return FAILED if differing else 0
 
 
+def _selected_cells(request: Request, store: Store) -> list[Cell]:
+    """A model that the protocol lacks is verified under an earlier one."""
+    protocol, cells = find_protocol(store, request)[0], list[Cell]()
+    require_recorded(store, protocol, request.selection)
+    for other in (protocol, *namesakes(store, protocol)):
+        models = {cell.model for cell in cells}
+        cells += [one.cell for one in selected(store, other, request.selection) if one.cell.model not in models]
+    return cells
+
+
 def _chosen_runs(request: Request, store: Store, number: int) -> dict[str, Recorded]:
     """That run of each selected cell. With no dataset named, each model's cheapest of those likeliest to repeat."""
     selection = request.selection
-    listed = [one.cell for one in narrowed(store.index.listed(find_protocol(store, request)[0].identity), selection)]
+    listed = _selected_cells(request, store)
     cells = [cell for cell in listed if bool(cell.study) == bool(selection.studies)]
     if not selection.studies:  # a model without a row of its own is verified through its studies
         with_rows = {cell.model for cell in cells}

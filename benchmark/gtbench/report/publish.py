@@ -2,26 +2,23 @@
 
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from gtbench._messages import notice
-from gtbench.records.lookup import is_earlier
+from gtbench.records.lookup import is_earlier, namesakes
 from gtbench.records.store import Store
 from gtbench.report.formats import file_name
 from gtbench.report.results import Results, load_results
 from gtbench.report.write import write_report
-from gtbench.request import keep_scratch_out_of_git
+from gtbench.request import Selection, keep_scratch_out_of_git
 
 
-def publish(results: Results, store: Store, folder: Path, with_earlier: bool = True) -> None:
+def publish(results: Results, store: Store, folder: Path, selection: Selection | None = None) -> None:
     keep_scratch_out_of_git(folder)
     for repeat in dict.fromkeys(note for split in results.splits for note in results.repeats(split)):
         notice(repeat.removesuffix("."))
-    names = []
-    for protocol in store.index.protocols.values() if with_earlier else ():
-        if protocol.identity != results.protocol.identity and is_earlier(protocol):
-            marked = replace(protocol, profile=f"{protocol.profile} (an earlier protocol)")
-            earlier = load_results(store, marked)
+    names, own = [], store.index.protocols[results.protocol.identity]
+    for protocol in namesakes(store, own) if selection else store.index.protocols.values():
+        if protocol.identity != own.identity and is_earlier(protocol):
+            earlier = load_results(store, protocol, selection)
             if any(cell.status != "not run" for cell in earlier.cells):
                 names.append(name := f"{file_name(protocol.label)}-{protocol.identity[:8]}")
                 write_report(earlier, folder / "earlier" / name)

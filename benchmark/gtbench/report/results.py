@@ -19,7 +19,7 @@ from gtbench.protocol.splits import SplitKind
 from gtbench.records.cell import cell_label
 from gtbench.records.descriptions import DatasetDescription, ModelDescription, ProtocolDescription, StudyDescription
 from gtbench.records.frames import CELL, NOT_RUN, frames
-from gtbench.records.lookup import narrowed
+from gtbench.records.lookup import is_earlier, selected
 from gtbench.records.store import Store
 from gtbench.request import Selection
 
@@ -210,7 +210,9 @@ def load_results(
     cells = index.listed(protocol.identity)
     columns = index.columns[protocol.identity].datasets if protocol.identity in index.columns else ()
     if selection is not None:
-        cells, columns = narrowed(cells, selection), () if selection.datasets else columns
+        cells, columns = selected(store, protocol, selection), () if selection.datasets else columns
+    if is_earlier(protocol):
+        protocol = replace(protocol, profile=f"{protocol.profile} (an earlier protocol)")
     models = {one.model.name: one.model for one in cells}
     datasets = {dataset.name: dataset for dataset in (*columns, *(one.dataset for one in cells))}
     models = {name: models[name] for name in sorted(models, key=lambda name: table_order(name, "models"))}
