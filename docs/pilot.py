@@ -2,11 +2,12 @@
 
 Each cell is tuned on its tuning split, and judged by the chosen trial's accuracy on the nodes of that split that no
 trial saw: in the trial itself, and as the mean of three fits with other seeds, since one seed can be lucky.
-The old tuner's trials are the shipped ones, fitted again here so that all costs come from one machine.
+The old tuner's trials are the first release's, read from git and fitted again, so that all costs come from one machine.
 The first set of rungs drives the sampler. The others are replayed on its draws: a trial goes on while any set keeps it.
 """
 
 import json
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -21,7 +22,7 @@ import torch
 from msgspec.structs import replace
 from tabulate import tabulate
 
-from gtbench._files import digest, shipped
+from gtbench._files import digest
 from gtbench.contract.registry import Registry
 from gtbench.data.catalog import registered_datasets
 from gtbench.data.splits import evaluation_split, tuning_split
@@ -47,6 +48,8 @@ CELLS = [
     ("appnp", "flickr", "dense"),
 ]
 RUNGS = [(20, 60), (30, 90), (40, 120)]
+RELEASE, OLD_TRAINING = "a24a729", Training(epochs=500, patience=30)
+PROTOCOL = load_profile("next").protocol()
 Bars = dict[int, Merit | None]
 
 
@@ -90,26 +93,27 @@ class Pilot:
 
     def old(self) -> list[list[Any]]:
         name, dataset, kind = self.cell
-        lines = (shipped("results") / "records" / dataset / kind / f"{name}.jsonl").read_text().splitlines()
+        show = ["git", "show", f"{RELEASE}:results/records/{dataset}/{kind}/{name}.jsonl"]
+        lines = subprocess.check_output(show, cwd=Path(__file__).parent).splitlines()
         configs = [record["config"] for record in map(json.loads, lines) if record["kind"] == "trial"]
-        return [[self.fit(0, config, load_profile("cpu").training, [{}])[0] for config in configs]]
+        return [[self.fit(0, config, OLD_TRAINING, [{}])[0] for config in configs]]
 
     def new(self) -> list[list[Any]]:
-        protocol, kind = load_profile("next").protocol(), self.cell[2]
-        search = Search.of(self.model.starts, protocol.bounds_for(kind, self.model.family), {})
+        kind = self.cell[2]
+        search = Search.of(self.model.starts, PROTOCOL.bounds_for(kind, self.model.family), {})
         seed = sampler_seed(self.cell[0], kind, self.data)
         histories: list[list[Any]] = [[] for _ in RUNGS]
-        while len(histories[0]) < protocol.budget(kind).trials:
+        while len(histories[0]) < PROTOCOL.budget(kind).trials:
             earlier = [[trial for trial, _ in history] for history in histories]
-            rules = [bars(replace(protocol.tuner, rungs=rungs), one) for rungs, one in zip(RUNGS, earlier, strict=True)]
-            for config in next_cohort(protocol.tuner, search, earlier[0], seed):
-                results = self.fit(len(histories[0]), config._values(), protocol.training, rules)
+            rules = [bars(replace(PROTOCOL.tuner, rungs=rungs), one) for rungs, one in zip(RUNGS, earlier, strict=True)]
+            for config in next_cohort(PROTOCOL.tuner, search, earlier[0], seed):
+                results = self.fit(len(histories[0]), config._values(), PROTOCOL.training, rules)
                 for history, result in zip(histories, results, strict=True):
                     history.append(result)
         return histories
 
-    def reseeded(self, values: dict[str, Any], profile: str) -> float:
-        return fmean(self.fit(0, values, load_profile(profile).training, [{}], seed)[0][1] for seed in range(3))
+    def reseeded(self, values: dict[str, Any], training: Training) -> float:
+        return fmean(self.fit(0, values, training, [{}], seed)[0][1] for seed in range(3))
 
 
 def measure(cell: tuple[str, str, str], folder: Path) -> np.ndarray:
@@ -130,10 +134,10 @@ def measure(cell: tuple[str, str, str], folder: Path) -> np.ndarray:
         ]
 
     measured = []
-    for name, profile, tune in (("old", "cpu", pilot.old), ("new", "next", pilot.new)):
+    for name, training, tune in (("old", OLD_TRAINING, pilot.old), ("new", PROTOCOL.training, pilot.new)):
         for rows in kept(name, rows_of, tune):
             _, _, unseen, _, _, config = max((row for row in rows if not row[0]), key=lambda row: row[1])
-            reseeded = kept(f"seeds-{digest([config, profile])}", pilot.reseeded, config, profile)
+            reseeded = kept(f"seeds-{digest([config, name])}", pilot.reseeded, config, training)
             measured.append((unseen, reseeded, sum(row[3] for row in rows)))
     return np.array(measured)
 
