@@ -29,7 +29,7 @@ def test_the_records_are_exactly_the_whole_cpu_profile_and_a_part_of_next(empty_
     }
     found = [cell.progress(plan.store.records) for cell in (*plan.cells, *later.cells)]
     assert [progress.cell.label for progress in found if progress.failures] == []
-    whole = [one.cell for one in plan.store.index.listed(later.protocol.identity)]
+    whole = [one.cell for one in plan.store.index.listed(later.protocol.identity) if not one.cell.study]
     assert len(whole) == 2 * 7 * 17  # as the README says
     assert [cell.label for cell in (*plan.cells, *whole) if cell.progress(plan.store.records).missing] == []
     assert {record.key for progress in found for record in progress.trials + progress.runs} == set(plan.store.records)
