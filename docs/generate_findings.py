@@ -15,7 +15,7 @@ from gtbench.report.statistics import Estimate, pooled
 from gtbench.report.studies import StudyResult, study_results
 
 PAGE = Path(__file__).with_name("case-study.md")
-_PARTS = ("cal", "swap_p", "swap_t", "token_strategy", "released")
+_PARTS = ("cal", "swap_p", "swap_t", "token_strategy")
 
 
 def _number(value: float) -> str:
@@ -54,15 +54,15 @@ def _decided(results: Results, study: StudyResult, variant: str) -> list[str]:
     ]
 
 
-def _parts(results: Results) -> str:
+def _parts(results: Results, names: tuple[str, ...], splits: tuple[str, ...]) -> str:
     studies = {(study.name, study.split): study for study in study_results(results)}
-    lines = [["Change", "Sparse, pooled", "Dense, pooled", "Decided on single graphs"]]
-    for name in _PARTS:
-        sparse, dense = studies[name, "sparse"], studies.get((name, "dense"))
-        for variant in sparse.pooled:
+    lines = [["Change", *(f"{split.title()}, pooled" for split in splits), "Decided on single graphs"]]
+    for name in names:
+        found = [studies.get((name, split)) for split in splits]
+        for variant in studies[name, "sparse"].pooled:
             if variant != "CAL, p = 0":  # the same runs as "p = 0"
-                decided = [one for study in (sparse, dense) if study for one in _decided(results, study, variant)]
-                effects = sparse.pooled[variant], dense.pooled.get(variant) if dense else None
+                decided = [one for study in found if study for one in _decided(results, study, variant)]
+                effects = [study.pooled.get(variant) if study else None for study in found]
                 label = f"code's {variant}" if name == "released" else variant
                 lines.append([label, *map(_with_interval, effects), "; ".join(decided)])
     return _markdown(lines)
@@ -111,7 +111,9 @@ def page() -> str:
     """The page as it stands, with a fresh table under each `<!-- name -->`."""
     results = load_results(store := Store([shipped("results")]), store.index.protocols[CPU_IDENTITY])
     later = load_results(store, store.index.protocols[load_profile("next").protocol().identity])
-    tables = {"margins": _margins(results), "parts": _parts(results), "flickr": _flickr(results, later)}
+    tables = {"margins": _margins(results), "flickr": _flickr(results, later)}
+    tables["parts"] = _parts(results, (*_PARTS, "released"), ("sparse", "dense"))
+    tables["tuned parts"] = _parts(later, _PARTS, ("sparse",))
     tables |= {f"{split} tuning": _tuning(results, later, split) for split in ("sparse", "dense")}
     text = PAGE.read_text(encoding="utf-8")
     return re.sub(r"(<!-- (.+) -->\n\n)(?:\|.*\n)+", lambda match: match[1] + tables[match[2]], text)
