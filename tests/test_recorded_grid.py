@@ -29,8 +29,9 @@ def test_the_records_are_exactly_the_whole_cpu_profile_and_a_part_of_next(empty_
     }
     found = [cell.progress(plan.store.records) for cell in (*plan.cells, *later.cells)]
     assert [progress.cell.label for progress in found if progress.failures] == []
-    whole = [one.cell for one in plan.store.index.listed(later.protocol.identity) if not one.cell.study]
-    assert len(whole) == 2 * 7 * 17  # as the README says
+    listed = [one.cell for one in plan.store.index.listed(later.protocol.identity)]
+    whole = [cell for cell in listed if not cell.study or (cell.tuned_base and cell.split == "sparse")]
+    assert len(whole) == 2 * 7 * 17 + 7 * (4 + 5 + 4 + 6)  # the tables and the sparse ablations, as the README says
     assert [cell.label for cell in (*plan.cells, *whole) if cell.progress(plan.store.records).missing] == []
     assert {record.key for progress in found for record in progress.trials + progress.runs} == set(plan.store.records)
     assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
