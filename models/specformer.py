@@ -57,9 +57,8 @@ class SpectrumEncoder(nn.Module):
             return self.encode(values, counts)
         # Without dropout, equal eigenvalues are equal tokens: one stands for all, its key weighted by their number.
         distinct, position = values.unique(return_inverse=True)
-        return self.encode(distinct, torch.zeros_like(distinct).index_add(0, position, counts)).index_select(
-            0, position
-        )
+        totals = torch.zeros_like(distinct).index_add(0, position, counts)
+        return self.encode(distinct, totals).index_select(0, position)
 
     def encode(self, values: Tensor, counts: Tensor) -> Tensor:
         key_bias = counts.log()[None] if counts.max() > 1 else None

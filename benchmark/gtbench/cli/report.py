@@ -20,7 +20,8 @@ def main(arguments: Namespace) -> int:
     request = Request.from_arguments(arguments)
     store = request.paths.open_store(request.protocol.label)
     protocol, as_named = find_protocol(store, request)
-    if selection := request.selection if request.selection.narrows else None:
+    selection = request.selection if request.selection.narrows else None
+    if selection:
         require_recorded(store, protocol, selection)
     if is_earlier(protocol):
         notice(f"these results come from an earlier protocol of the profile {protocol.profile}")

@@ -207,10 +207,10 @@ def load_results(
     for versions in index.models.values():
         if len(versions) > 1:  # the last keeps the plain name, so it must be the one whose file is here
             versions.sort(key=lambda version: not is_stale(version, plugins))
-    cells = index.listed(protocol.identity)
-    columns = index.columns[protocol.identity].datasets if protocol.identity in index.columns else ()
-    if selection is not None:
-        cells, columns = selected(store, protocol, selection), () if selection.datasets else columns
+    selection = selection or Selection()
+    cells = selected(store, protocol, selection)
+    has_columns = protocol.identity in index.columns and not selection.datasets
+    columns = index.columns[protocol.identity].datasets if has_columns else ()
     if is_earlier(protocol):
         protocol = replace(protocol, profile=f"{protocol.profile} (an earlier protocol)")
     models = {one.model.name: one.model for one in cells}
