@@ -1,7 +1,7 @@
 """`python docs/against_release.py CHECKOUT [MODEL…]` times epochs here and in a checkout of the first release.
 
-Two processes take turns on the same settings: each model's first trial under the bounds of the `next` profile. Both
-run their own trainer. The release validates every epoch; today's validates as `next` does, and the share of that in a
+Two processes take turns on the same settings: each model's first trial under the bounds of the `cpu` profile. Both
+run their own trainer. The release validates every epoch; today's validates as `cpu` does, and the share of that in a
 fit of 200 epochs is taken. The last column is the ratio if today's validated every epoch too.
 """
 
@@ -76,7 +76,7 @@ def main(checkout: str, *names: str) -> None:
     from gtbench.protocol.profile import load_profile
 
     release, today = Timer(Path(checkout).resolve()), Timer(Path(__file__).resolve().parents[1])
-    protocol, entries, groups = load_profile("next").protocol(), Registry.discover().entries, builtin_names()
+    protocol, entries, groups = load_profile("cpu").protocol(), Registry.discover().entries, builtin_names()
     rules, overall = protocol.training, []
     early = rules.validated_epochs / TYPICAL_EPOCHS
     print("| Model |", *(f"{dataset} {split} |" for dataset, split in CELLS), "Mean | Validating always |")
@@ -84,7 +84,7 @@ def main(checkout: str, *names: str) -> None:
         ratios = []
         for dataset, split in CELLS:
             model = entries[name].model
-            cell = name, dataset, split, clamped(model.starts[0], protocol.bounds_for(split, model.family))._values()
+            cell = name, dataset, split, clamped(model.starts[0], protocol.bounds_for(split))._values()
             old, always, strided = release(*cell, 1), today(*cell, 1), today(*cell, rules.stride)
             ratios.append((old / (early * always + (1 - early) * strided), old / always))
         overall.append(means := [geometric_mean(column) for column in zip(*ratios, strict=True)])

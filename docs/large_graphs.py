@@ -38,7 +38,7 @@ def synthetic(folder: Path, nodes: int) -> Path:
 
 def growth(name: str, path: Path) -> None:
     prepare_process()
-    plan = make_plan(Request.of(profile="next", models=name, datasets=path, splits="sparse", studies=[]))
+    plan = make_plan(Request.of(models=name, datasets=path, splits="sparse", studies=[]))
     data, config = plan.roster.datasets[path.stem].graph, plan.searches[plan.cells[0].search].starts[0]
     split, started = evaluation_split(data, "sparse", 0), time.process_time()
     model = build(plan.roster.models[name].model, config, data, split.train, 0)

@@ -1,4 +1,4 @@
-"""The peak memory of each model's largest fit under the profile `next`: `python docs/peak_memory.py DATASET:SPLIT…`
+"""The peak memory of each model's largest fit under the profile `cpu`: `python docs/peak_memory.py DATASET:SPLIT…`
 
 Every whole-number field is at the top of its range and every switch is on. Each fit has a process of its own, with two
 epochs a stage, and includes whatever preprocessing the cache lacks. It needs Linux.
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from gtbench.data.shared import GraphReference
 from gtbench.experiment.fit import Fit, execute, prepare_process
 from gtbench.experiment.plan import make_plan
+from gtbench.protocol.profile import load_profile
 from gtbench.records.record import Failure
 from gtbench.request import Request
 
@@ -26,7 +27,7 @@ def measure(fit: Fit, label: str) -> None:
 if __name__ == "__main__":
     prepare_process()
     for dataset, split in (argument.split(":") for argument in sys.argv[1:]):
-        plan = make_plan(Request.of(profile="next", datasets=dataset, splits=split, studies=[]))
+        plan = make_plan(Request.of(models=load_profile("paper").models, datasets=dataset, splits=split, studies=[]))
         graph = plan.roster.datasets[dataset].graph_for(split)
         for cell in plan.cells:
             search = plan.searches[cell.search]

@@ -49,7 +49,7 @@ CELLS = [
 ]
 RUNGS = [(20, 60), (30, 90), (40, 120)]
 RELEASE, OLD_TRAINING = "a24a729", Training(epochs=500, patience=30)
-PROTOCOL = load_profile("next").protocol()
+PROTOCOL = load_profile("cpu").protocol()
 Bars = dict[int, Merit | None]
 
 
@@ -100,7 +100,7 @@ class Pilot:
 
     def new(self) -> list[list[Any]]:
         kind = self.cell[2]
-        search = Search.of(self.model.starts, PROTOCOL.bounds_for(kind, self.model.family), {})
+        search = Search.of(self.model.starts, PROTOCOL.bounds_for(kind), {})
         seed = sampler_seed(self.cell[0], kind, self.data)
         histories: list[list[Any]] = [[] for _ in RUNGS]
         while len(histories[0]) < PROTOCOL.budget(kind).trials:
@@ -151,7 +151,7 @@ def table(measured: dict[tuple[str, str, str], np.ndarray]) -> str:
         + [f"{one[0] - old[0]:+.1f}, {one[1] - old[1]:+.1f} ({one[2] / old[2]:.1f}×)" for one in new]
         for name, (old, *new) in named.items()
     ]
-    header = ["Cell", "Old tuner", *(f"Cut at {first} and {second}" for first, second in RUNGS)]
+    header = ["Cell", "Baseline", *(f"Rungs {first}, {second}" for first, second in RUNGS)]
     return tabulate(rows, header, "github", disable_numparse=True)
 
 

@@ -119,4 +119,4 @@ def _filled(request, trial, runs):
 
 
 if __name__ == "__main__":
-    print(len(lifelike_store(sys.argv[1], profile="next", runs=28).store.records), "records")
+    print(len(lifelike_store(sys.argv[1], runs=28).store.records), "records")

@@ -123,7 +123,9 @@ def test_only_an_authors_valid_mathematics_is_typeset():
 
 
 def test_the_tuning_curve_is_the_best_uncut_trial_so_far():
-    results = made_up_results(lambda cell: [80], models=["sgc"], datasets=["acm", "photo"], splits=["dense"], runs=1)
+    results = made_up_results(
+        lambda cell: [80], models=["sgc"], datasets=["acm", "photo"], splits=["dense"], trials=4, runs=1
+    )
     for cell, objectives in zip(results.cells, ([50, 70, 90, 60], [80, 60, 10, 84]), strict=True):
         cell.trials = cell.trials.assign(objective=objectives, status=["complete", "complete", "cut", "complete"])
     assert tuning_figure(results).frame["best_objective"].tolist() == [65, 75, 75, 77]

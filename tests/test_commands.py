@@ -25,7 +25,7 @@ from helpers import DATA, ROOT, SAMPLES, builtin_models, record_files, train_cel
         ("--models swapgtt", "unknown model 'swapgtt'. Did you mean swapgt"),
         ("--datasets computers", "Did you mean computer?"),
         ("--studies swapq", "Did you mean swap_"),
-        ("--profile fast", "Choose from: cpu, next, paper, quick"),
+        ("--profile fast", "Choose from: cpu, paper, quick"),
         ("--splits spares", "Did you mean sparse?"),
         ("--metric f1", "accuracy, macro_f1, roc_auc"),
         ("reprot", "Did you mean report"),
@@ -85,9 +85,10 @@ def test_only_the_default_protocol_writes_results_and_reports(command, workers):
     assert not Path("results").exists() and not Path("reports").exists()
     assert Path("gtbench-output/.gitignore").read_text() == "*\n"
     assert Path("gtbench-output/reports/cpu-runs1/tables/dense.tex").exists()
-    plain = Request.of(runs=5)
+    plain = Request.of()
     assert plain.paths.reports_folder(plain.protocol.label) == Path("reports")
     assert plain.paths.open_store(plain.protocol.label).home == Path("results").resolve()
+    assert Request.of(profile="quick", runs=2).protocol.label == "quick"  # a flag that only restates the profile
 
 
 def test_a_dataset_that_cannot_be_had_is_a_warning_unless_named(command, empty_cache, monkeypatch):

@@ -41,19 +41,22 @@ def test_the_shipped_leaderboard_is_a_plain_calculation_on_the_runs(shipped):
     runs = pd.read_csv(ROOT / "reports" / "runs.csv")
     errors = 100 - runs.pivot(index=["dataset", "split", "run"], columns="model", values="test_accuracy")
     models = list(errors.columns)
-    wins = {(a, b): ((errors[a] < errors[b]) + (errors[a] == errors[b]) / 2).mean() for a, b in permutations(models, 2)}
+
+    def mean(values):
+        """Each column weighs the same, however many runs it has."""
+        return values.groupby(["dataset", "split"]).mean().mean()
+
+    wins = {(a, b): mean((errors[a] < errors[b]) + (errors[a] == errors[b]) / 2) for a, b in permutations(models, 2)}
 
     def loss(x):
         rating = dict(zip(models, x, strict=True))
         return sum(share * np.log(1 + 10 ** (rating[b] - rating[a])) for (a, b), share in wins.items())
 
     x = optimize.minimize(loss, np.zeros(len(models))).x
-    frame, ranks = boards(shipped)[0].frame.loc[models], errors.rank(axis=1).mean()
+    frame, ranks = boards(shipped)[0].frame.loc[models], mean(errors.rank(axis=1))
     assert frame["elo"].tolist() == pytest.approx(1000 + 400 * (x - x[models.index("mlp")]), abs=0.2)
     assert frame["win_rate"].tolist() == pytest.approx(((len(models) - ranks) / (len(models) - 1)).tolist())
-    assert frame["improvability"].tolist() == pytest.approx(
-        (1 - errors.rdiv(errors.min(axis=1), axis=0)).mean().tolist()
-    )
+    assert frame["improvability"].tolist() == pytest.approx(mean(1 - errors.rdiv(errors.min(axis=1), axis=0)).tolist())
     assert (frame["elo_low"] < frame["elo"]).all() and (frame["elo"] < frame["elo_high"]).all()
 
 

@@ -13,8 +13,6 @@ import pytest
 
 from gtbench import request
 from gtbench.experiment import fit
-from gtbench.records.format1 import CPU_IDENTITY
-from gtbench.request import Request
 from helpers import ROOT, record_files, results_of, stored_records, train_cells, write_plugin
 
 STORES = ROOT / "tests" / "stores"
@@ -131,21 +129,21 @@ def test_a_damaged_record_of_format_1_is_named(capsys):
     assert results_of(results="old").cells[0].status == "partial" and "line 4 of" in capsys.readouterr().err
 
 
-def test_format_1_layered_on_the_shipped_records_opens_whole_and_needs_no_training(command, monkeypatch):
+def test_format_1_that_lay_over_the_first_releases_records_opens_whole_without_them(command):
     shutil.copytree(STORES / "format-1-layered", "results")
     before = {path: path.read_bytes() for path in Path("results").rglob("*.json*")}
     write_plugin("models/mine.py")
-    assert Request.of().protocol.identity == CPU_IDENTITY
-    assert (
-        "Nothing to train"
-        in command("--models mine gcn --datasets citeseer --splits sparse --studies drop --dry-run")[1]
-    )
-    results = results_of()
-    assert len(results.cells) == 470 + 4 and {cell.status for cell in results.cells} == {"complete"}
-    assert {record["key"] for record in stored_records("results")} <= set(
-        pd.concat([results.runs, results.trials])["key"]
-    )
-    # It must outlive the shipped records that it was made beside.
-    monkeypatch.setattr(request, "shipped", lambda folder: Path("gone"))
-    assert [cell.status for cell in results_of().cells] == ["complete"] * 4
+    status, _, errors = command("report --datasets citeseer --splits sparse --models mine --reports out")
+    assert status == 0 and "earlier protocol" in errors and "merge" not in errors and "stale" not in errors
+    shown = pd.concat(pd.read_csv(f"out/{name}.csv") for name in ("runs", "studies", "trials"))
+    assert set(shown["key"]) == {record["key"] for record in stored_records("results")}
     assert {path: path.read_bytes() for path in Path("results").rglob("*.json*")} == before
+
+
+def test_format_1_that_added_runs_to_a_shipped_cell_asks_for_that_release_and_is_whole_with_it(command, monkeypatch):
+    monkeypatch.setattr(request, "shipped", lambda folder: Path("gone"))
+    shutil.copytree(STORES / "format-1-more-runs", "gtbench-output/results")
+    assert "a24a729, and run: gtbench merge" in command("report --runs 6")[2]
+    assert "New under cpu (an earlier protocol): mlp." in command(["merge", STORES / "format-1-shipped"])[1]
+    status, output, errors = command("report --runs 6")
+    assert status == 0 and "merge" not in errors and "56.58 ± 2.57" in output  # as that release printed it

@@ -196,7 +196,7 @@ def test_a_model_without_its_package_says_what_to_install_and_the_others_run(com
 def test_a_users_model_is_bounded_or_marked(field, note):
     path = write_plugin("models/mine.py")
     path.write_text(path.read_text().replace("    dropout:", f"    {field}\n    dropout:"))
-    (cell,) = make_plan(Request.of(profile="next", models=["mine"], datasets=[write_graph()])).cells
+    (cell,) = make_plan(Request.of(models=["mine"], datasets=[write_graph()])).cells
     assert [note in one for one in cell.notes] == [True] * bool(note)
 
 

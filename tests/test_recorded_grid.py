@@ -20,19 +20,14 @@ def text_files(root):
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths if path.suffix in suffixes}
 
 
-def test_the_records_are_exactly_the_whole_cpu_profile_and_a_part_of_next(empty_cache):
-    plan, later = (make_plan(Request.of(profile=name, results=ROOT / "results")) for name in ("cpu", "next"))
-    assert len(plan.cells) == 470
-    assert set(plan.store.index.protocols) == {plan.protocol.identity, later.protocol.identity}
+def test_the_records_are_exactly_the_whole_cpu_profile(empty_cache):
+    plan = make_plan(Request.of(results=ROOT / "results"))
+    assert len(plan.cells) == 470 and set(plan.store.index.protocols) == {plan.protocol.identity}
     assert {cell.label for cell in plan.cells} == {
         one.cell.label for one in plan.store.index.listed(plan.protocol.identity)
     }
-    found = [cell.progress(plan.store.records) for cell in (*plan.cells, *later.cells)]
-    assert [progress.cell.label for progress in found if progress.failures] == []
-    listed = [one.cell for one in plan.store.index.listed(later.protocol.identity)]
-    whole = [cell for cell in listed if not cell.study or (cell.tuned_base and cell.split == "sparse")]
-    assert len(whole) == 2 * 7 * 17 + 7 * (4 + 5 + 4 + 6)  # the tables and the sparse ablations, as the README says
-    assert [cell.label for cell in (*plan.cells, *whole) if cell.progress(plan.store.records).missing] == []
+    found = [cell.progress(plan.store.records) for cell in plan.cells]
+    assert [progress.cell.label for progress in found if progress.failures or progress.missing] == []
     assert {record.key for progress in found for record in progress.trials + progress.runs} == set(plan.store.records)
     assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
 

@@ -78,7 +78,7 @@ def test_a_table_worked_by_hand(results):
         "| GCN | not run | not run |  |",
     ]
     assert "Left out as unfinished: Citeseer, GCN." in table.notes[-1]
-    assert "3 runs. Profile cpu, 8 trials a cell" in table.caption
+    assert "3 runs. Profile cpu, 32 trials a cell" in table.caption
     assert r"\underline{90.00 $\pm$ 2.65}\textsuperscript{$\approx$} & \textbf{71.00 $\pm$ 1.00}" in to_latex(table)
     assert ranking(results, "sparse").columns == ["acm"]
 
@@ -112,7 +112,7 @@ def test_a_margin_that_grows_with_fewer_labels():
         lead = 1 + gains[cell.dataset] * (cell.split == "sparse")
         return [60 + run + lead * (cell.model == "swapgt") for run in range(5)]
 
-    results = made_up_results(scores, models=["sgc", "swapgt"], datasets=list(gains), studies=[])
+    results = made_up_results(scores, models=["sgc", "swapgt"], datasets=list(gains), runs=5, studies=[])
     assert findings(results, [], [])["Margins"][-1] == (
         "From dense to sparse labels, the margin of SwapGT grows: +4.00 [+1.52, +6.48]. It is larger on 3 of 3 graphs."
     )
@@ -134,7 +134,7 @@ def test_study_effects_are_paired_with_the_unchanged_variant():
         return [60 + 10 * run - (cell.config["alignment"] == 0) * (3 + run / 10) for run in range(5)]
 
     selection = {"models": ["swapgt"], "datasets": ["acm"], "splits": ["sparse"], "studies": ["cal"]}
-    results = made_up_results(scores, trials=0, **selection)
+    results = made_up_results(scores, trials=0, runs=5, **selection)
     (study,) = study_results(results)
     assert study.effect("acm", "no CAL, p = 0.5").mean == pytest.approx(-3.2)
     (sentence,) = findings(results, [], [study])["Studies"]
@@ -148,7 +148,7 @@ def test_a_caption_tells_the_stars_on_single_graphs_when_the_pooled_change_is_un
         return [(60 + run) * (1 - loss / 100) for run in range(5)]
 
     selection = {"models": ["swapgt"], "datasets": ["acm", "citeseer"], "splits": ["sparse"], "studies": ["cal"]}
-    (study,) = study_results(made_up_results(scores, trials=0, **selection))
+    (study,) = study_results(made_up_results(scores, trials=0, runs=5, **selection))
     assert study.result.startswith("Pooled over 2 graphs, no variant clearly differs")
     assert study.result.endswith("Graph by graph, ‘no CAL, p = 0’ differs on 2 graphs.")
 

@@ -82,7 +82,7 @@ def test_a_run_keeps_a_thinned_curve_and_its_processors_speed(whole_fits):
 
 
 def test_30_000_records_fit_in_25_mb_and_in_5_mb_of_a_wheel():
-    count = len(lifelike_store("store", profile="next", datasets=["citeseer"], runs=10).store.records)
+    count = len(lifelike_store("store", datasets=["citeseer", "acm"], runs=10).store.records)
     files = sorted(Path("store").rglob("*.jsonl"))
     with zipfile.ZipFile("wheel.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for path in files:

@@ -17,6 +17,7 @@ from gtbench.experiment.fit import TRIAL_SEED, execute
 from gtbench.experiment.plan import make_plan
 from gtbench.experiment.search import Search
 from gtbench.nn.graph import Graph
+from gtbench.protocol.profile import load_profile
 from gtbench.protocol.protocol import Tuner
 from gtbench.records.record import Merit, Trial
 from gtbench.request import Request
@@ -66,13 +67,13 @@ def distance(config):
 
 
 def test_the_tuner_finds_a_known_optimum_and_beats_its_starting_points(whole_fits, command):
-    (progress,) = train_cells(models=[Bowl], profile="next", splits=["sparse"], runs=1)
+    (progress,) = train_cells(models=[Bowl], profile="cpu", splits=["sparse"], runs=1)
     distances = [distance(one.config) for one in progress.trials]
     assert len(distances) == 32 and min(distances[:3]) > 0.6 and distance(progress.config) == min(distances) < 0.15
     assert np.median(distances[-8:]) < 0.6 * np.median(distances[3:12])  # TPE's draws against random ones
     cuts = [one for one in progress.trials if one.cut]
     assert cuts and min(one.number for one in cuts) >= 4 and all(one.epochs == max(one.rungs) for one in cuts)
-    command("report --profile next --runs 1 --results store --reports out")
+    command("report --runs 1 --results store --reports out")
     frame = pd.read_csv("out/trials.csv")
     assert ",".join(frame.columns[:9]) == "model,dataset,split,trial,status,objective,epochs,seconds,config"
     assert frame["status"].tolist() == ["cut" if one.cut else "complete" for one in progress.trials]
@@ -216,17 +217,19 @@ def test_rows_that_cannot_be_scaled_give_no_repeated_fit_and_no_false_record(fea
     assert np.array_equal(Graph(workers[0].graph.open(), np.arange(3), "row").x, features.astype(np.float32))
 
 
-def test_the_next_profile_plans_its_grid_without_any_data(empty_cache, monkeypatch):
+def test_the_cpu_profile_plans_every_model_and_official_split_without_any_data(empty_cache, monkeypatch):
     monkeypatch.delenv("GTBENCH_MIRROR", raising=False)
-    plan = make_plan(Request.of(profile="next"))
-    main = [cell for cell in plan.cells if not cell.study]
+    plan, full = make_plan(Request.of()), load_profile("paper")
+    drawn = make_plan(Request.of(models=full.models, studies=[]))
+    official = make_plan(Request.of(models=full.models, datasets=full.official, splits="given"))
+    main, searches = drawn.cells + official.cells, drawn.searches | official.searches
     assert {cell.model for cell in main} == set(builtin_names()["models"]) - {"swapgt_released"} and len(main) == 504
     assert {(cell.split, cell.trials, cell.runs) for cell in main} == {
         ("sparse", 32, 10),
         ("dense", 16, 5),
         ("given", 16, 10),
     }
-    widths = {(cell.split, getattr(start, "hidden", 0)) for cell in main for start in plan.searches[cell.search].starts}
+    widths = {(cell.split, getattr(start, "hidden", 0)) for cell in main for start in searches[cell.search].starts}
     assert {split: max(width for kind, width in widths if kind == split) for split, _ in widths} == {
         "sparse": 128, "dense": 64, "given": 64,
     }  # fmt: skip

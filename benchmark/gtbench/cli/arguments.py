@@ -10,7 +10,7 @@ from gtbench._names import resolve
 
 _MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _FLAGS: dict[str, dict[str, Any]] = {
-    "--profile": {"metavar": "quick|cpu|next|paper", "help": "the cells and budgets (default: cpu)"},
+    "--profile": {"metavar": "quick|cpu|paper", "help": "the cells and budgets (default: cpu)"},
     "--models": {**_MANY, "metavar": "NAME", "help": "model names, or core (default: the profile's, and your own)"},
     "--datasets": {**_MANY, "metavar": "NAME_OR_PATH", "help": "names, or paths to your own graphs"},
     "--splits": {**_MANY, "metavar": "KIND", "help": "dense, sparse, given, or a label rate: 5-shot, 10-10-80"},

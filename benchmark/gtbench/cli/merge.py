@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from gtbench._messages import notice, plural
 from gtbench.protocol.profile import DEFAULT
+from gtbench.records.lookup import is_earlier
 from gtbench.records.merge import merge
 from gtbench.records.store import Store
 from gtbench.request import Request
@@ -20,7 +21,8 @@ def main(arguments: Namespace) -> int:
             notice(f"several versions of {name} were made side by side. The tables show each, marked by its hash")
     for protocol in after.index.protocols.values():
         if models := _models(after, protocol.identity) - _models(before, protocol.identity):
-            print(f"New under {protocol.label}: {', '.join(sorted(models))}.")
+            label = protocol.label + " (an earlier protocol)" * is_earlier(protocol)
+            print(f"New under {label}: {', '.join(sorted(models))}.")
     return 0
 
 

@@ -41,7 +41,7 @@ class Checks:
 
     @property
     def search(self) -> Search:
-        return Search.of(self.model.starts, load_profile("quick").protocol().bounds_for("dense", self.model.family), {})
+        return Search.of(self.model.starts, load_profile("quick").protocol().bounds_for("dense"), {})
 
     def trained(
         self, config: BareConfig | None = None, data: GraphData | None = None, epochs: int = _EPOCHS, split: int = 0

@@ -89,14 +89,7 @@ class Plan:
         self.groups = [group for _, group in sorted(ranked, key=lambda pair: pair[0])]
 
     def _group(self, cells: list[Cell]) -> Cells:
-        """Finished cells of format 1 stand under their protocol, although their searches cannot be made again."""
-        group = Cells(self.protocol.identity, tuple(cells))
-        recorded = self.store.index.cells.get(group.place)
-        if recorded is None or recorded.cells[0].format != 1:
-            return group
-        found = [cell.progress(self.store.records) for cell in recorded.cells]
-        retried = self.request.retry_failed and any(progress.has_failed_fit for progress in found)
-        return group if retried or any(progress.missing for progress in found) else recorded
+        return Cells(self.protocol.identity, tuple(cells))
 
     def _model(self, name: str) -> type[Model]:
         return self.roster.registry.entries[name].model
@@ -135,7 +128,7 @@ class Plan:
 
     def _main_cell(self, name: str, dataset: str, split: str) -> Cell:
         model, protocol = self._model(name), self.protocol
-        budget, bounds = protocol.budget(split), protocol.bounds_for(split, model.family)
+        budget, bounds = protocol.budget(split), protocol.bounds_for(split)
         asked = fixed_fields(protocol, model)
         fixed = asked | self._unscaled(model, dataset)
         try:
@@ -162,7 +155,7 @@ class Plan:
         if tuned is not None:
             base = None if tuned.config is None else model.starts[0]._with(tuned.config)
         elif not study.as_published:
-            base = clamped(base or model.starts[0], protocol.bounds_for(split, model.family))
+            base = clamped(base or model.starts[0], protocol.bounds_for(split))
         elif base is None:
             if self.request.selection.studies:
                 notice(f"{name} has no published settings for {dataset}, {split}")

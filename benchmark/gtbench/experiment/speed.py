@@ -19,7 +19,7 @@ _ROUNDS, _SECONDS = 9, 1.0
 
 def timed_config(model: type[Model], dataset: str, split: str, protocol: Protocol) -> BareConfig:
     """The authors' settings for the cell if the model ships them; else its first trial under the protocol."""
-    return model.authors_settings(dataset, split) or clamped(model.starts[0], protocol.bounds_for(split, model.family))
+    return model.authors_settings(dataset, split) or clamped(model.starts[0], protocol.bounds_for(split))
 
 
 def seconds_an_epoch(

@@ -57,10 +57,7 @@ def next_cohort(tuner: Tuner, search: Search, earlier: History, seed: Any) -> li
 
 def _draw(tuner: Tuner, search: Search, earlier: History, pending: Sequence[BareConfig], seed: int) -> BareConfig:
     base = search.starts[0]
-    axes = {
-        name: _Axis.of(declared, isinstance(getattr(base, name), int), tuner.ordered)
-        for name, declared in search.space.items()
-    }
+    axes = {name: _Axis.of(declared, isinstance(getattr(base, name), int)) for name, declared in search.space.items()}
     study = _rebuilt_study(tuner, axes, earlier, pending, seed)
     tried = [trial.config for trial in earlier] + [config._values() for config in pending]
     repeated = refusal = None
@@ -128,7 +125,7 @@ class _Axis:
     ordered: list[Any] | None = None
 
     @classmethod
-    def of(cls, declared: Setting, whole: bool, in_order: bool) -> "_Axis":
+    def of(cls, declared: Setting, whole: bool) -> "_Axis":
         from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
         if declared.between is not None:
@@ -136,7 +133,7 @@ class _Axis:
                 return cls(declared, IntDistribution(*map(int, declared.between), log=declared.log))
             return cls(declared, FloatDistribution(*declared.between, log=declared.log))
         choices = declared.choices or ()
-        if in_order and all(type(choice) in (int, float) for choice in choices):
+        if all(type(choice) in (int, float) for choice in choices):
             return cls(declared, IntDistribution(0, len(choices) - 1), sorted(choices))
         return cls(declared, CategoricalDistribution(choices))
 

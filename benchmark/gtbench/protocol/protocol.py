@@ -38,7 +38,7 @@ class Budget(Rules, frozen=True):
     trials: Count
     runs: Positive
     width: Positive | None = None
-    control_width: Positive | None = None
+    control_width: Positive | None = None  # only read from the plans of an earlier protocol
 
 
 class Training(Rules, frozen=True):
@@ -57,7 +57,7 @@ class Tuner(Rules, frozen=True):
     startup_trials: Count  # TPE draws at random until this many have finished
     rungs: tuple[Positive, ...] = ()
     reduction: Positive = 3  # one trial in this many passes a rung
-    ordered: bool = True  # numeric choices reach TPE in their order, and not as categories
+    ordered: bool = True  # only read from the plans of an earlier protocol
 
 
 class Overrides(Rules, frozen=True):
@@ -102,7 +102,6 @@ class Protocol(Rules, frozen=True):
         """Label rates share the budget of given splits, so that all points of a curve have the same."""
         return self.budgets.get(split, self.budgets["given"])
 
-    def bounds_for(self, split: str, family: str) -> dict[str, Bound]:
-        budget = self.budget(split)
-        cap = (family == "control" and budget.control_width) or budget.width
+    def bounds_for(self, split: str) -> dict[str, Bound]:
+        cap = self.budget(split).width
         return {**self.bounds, **({"width": Bound(high=cap, note=f"width capped at {cap}")} if cap else {})}

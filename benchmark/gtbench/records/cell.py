@@ -139,10 +139,6 @@ class Progress:
         """The failures that cost this cell a score."""
         return [fit for fit in (self.trials if self.tuning_failed else self.runs) if isinstance(fit, Failure)]
 
-    @property
-    def has_failed_fit(self) -> bool:
-        return any(isinstance(fit, Failure) for fit in (*self.trials, *self.runs))
-
     def scores(self) -> list[float]:
         """The finished runs' test scores, in percent."""
         return [100 * getattr(run.test, self.cell.conditions.metric) for run in self.runs if isinstance(run, Run)]

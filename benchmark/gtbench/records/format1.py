@@ -1,6 +1,6 @@
 """Reads format 1, which had one manifest and whole conditions in every record. Its files are never rewritten."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +10,7 @@ from msgspec import Struct
 from gtbench._files import digest
 from gtbench._messages import GtbenchError, notice
 from gtbench.protocol.protocol import Overrides
+from gtbench.records.cell import Cell, Records
 from gtbench.records.descriptions import (
     Cells,
     Columns,
@@ -18,14 +19,15 @@ from gtbench.records.descriptions import (
     ModelDescription,
     ProtocolDescription,
     StudyDescription,
+    is_numbered,
 )
 from gtbench.records.lines import require_known_format
 from gtbench.records.record import Environment, Record
 
-# Format 1 knew a protocol by its label alone. This is the identity of what the label `cpu` stood for. No profile
-# repeats any other, since `quick` and `paper` had another tuner.
-CPU_IDENTITY = "1e39c55d1e16c3c1"
-_BUILTIN_DATASETS = ("photo", "acm", "computer", "citeseer", "wikics", "blogcatalog", "uai2010", "flickr", "csbm")
+# Format 1 knew a protocol by its label alone. Some plans of format 2 add cells to its `cpu`, under this identity.
+_CPU_IDENTITY = "1e39c55d1e16c3c1"
+_SHIPPED_DATASETS = ("photo", "acm", "computer", "citeseer", "blogcatalog", "uai2010", "flickr")
+_BUILTIN_DATASETS = (*_SHIPPED_DATASETS, "wikics", "csbm")
 
 
 class _Envelope(Struct):
@@ -80,6 +82,23 @@ def read_manifest(path: Path, quiet: bool) -> Iterator[Description]:
                 notice(f"ignoring the entry {list(key)} of {path}: {error}")
 
 
+def tell_of_missing_base(protocol: ProtocolDescription, cells: Iterable[Cell], records: Records) -> None:
+    """A store that lay over the first release's records holds only the fits that it added to a built-in cell."""
+    flags = protocol.overrides
+    if protocol.profile != "cpu" or flags != Overrides(trials=flags.trials, runs=flags.runs):
+        return
+    for cell in cells:
+        if cell.format == 1 and is_numbered(cell.conditions.revision) and cell.dataset in _SHIPPED_DATASETS:
+            first = cell.run_key(cell.config, 0) if cell.config else cell.cohort_keys([])[0]
+            if first not in records:
+                notice(
+                    f"the results of {protocol.label} lack their first fits, such as those of {cell.label}. If they "
+                    "added to the records that the first release shipped, get results/ from its commit a24a729, "
+                    "and run: gtbench merge THAT_FOLDER"
+                )
+                return
+
+
 _CPU = {
     "profile": "cpu",
     "description": "a few starting points and a few draws, at a capped width",
@@ -107,7 +126,7 @@ def _description(key: tuple[str, ...], value: Any) -> Description:
         return _dataset(name, value)
     if kind == "study":
         return msgspec.convert({**value, "model": name, "name": key[2]}, StudyDescription)
-    identity = CPU_IDENTITY if name == "cpu" else digest(["format 1", name])
+    identity = _CPU_IDENTITY if name == "cpu" else digest(["format 1", name])
     if kind == "columns":
         return Columns(identity, tuple(_dataset(*entry) for entry in value.items()))
     if kind == "cell":

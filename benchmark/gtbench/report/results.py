@@ -18,6 +18,7 @@ from gtbench.protocol.protocol import METRICS
 from gtbench.protocol.splits import SplitKind
 from gtbench.records.cell import cell_label
 from gtbench.records.descriptions import DatasetDescription, ModelDescription, ProtocolDescription, StudyDescription
+from gtbench.records.format1 import tell_of_missing_base
 from gtbench.records.frames import CELL, NOT_RUN, frames
 from gtbench.records.lookup import is_earlier, selected
 from gtbench.records.store import Store
@@ -209,6 +210,7 @@ def load_results(
             versions.sort(key=lambda version: not is_stale(version, plugins))
     selection = selection or Selection()
     cells = selected(store, protocol, selection)
+    tell_of_missing_base(protocol, (one.cell for one in cells), store.records)
     has_columns = protocol.identity in index.columns and not selection.datasets
     columns = index.columns[protocol.identity].datasets if has_columns else ()
     if is_earlier(protocol):
