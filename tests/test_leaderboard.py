@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize
 
 from gtbench.report.comparisons import compare, in_the_table, margins, ranking, standings
-from gtbench.report.cost_figures import frontier, typical_seconds
+from gtbench.report.cost_figures import cost_figure, frontier, typical_seconds
 from gtbench.report.drawing import styled
 from gtbench.report.leaderboard import boards, elo
 from gtbench.report.leaderboard_views import leaderboard_figure
@@ -60,6 +60,18 @@ def test_the_shipped_leaderboard_is_a_plain_calculation_on_the_runs(shipped):
     assert (frame["elo_low"] < frame["elo"]).all() and (frame["elo"] < frame["elo_high"]).all()
 
 
+def test_a_model_that_wins_on_one_graph_only_does_not_widen_the_others_intervals():
+    """A third of the resamples lack ACM. MLP loses every game of those, and is rated thousands below the others."""
+
+    def scores(cell):
+        return {"sgc": [70, 80], "gcn": [80, 70], "mlp": [75, 10] if cell.dataset == "acm" else [10, 10]}[cell.model]
+
+    results = made_up_results(scores, models=["sgc", "gcn", "mlp"], datasets=GRAPHS, splits=["dense"], runs=2)
+    frame = boards(results)[0].frame
+    assert frame.loc["sgc", "elo_high"] - frame.loc["sgc", "elo"] < 50
+    assert frame.loc["mlp", "elo_low"] < -1000
+
+
 def test_slices_follow_the_labels_and_the_homophily():
     results = made_up_results(
         lambda cell: [60 + len(cell.model)], models=["sgc", "appnp"], datasets=["cora", "minesweeper"],
@@ -103,6 +115,20 @@ def test_a_column_that_two_models_have_finished_does_not_make_one_of_them_the_le
     )  # fmt: skip
     answer = verdict(results, boards(results))["Which model should I use?"]
     assert answer.startswith("SwapGT has the highest Elo over 4 columns on 4 graphs (it has finished 3), and wins 100%")
+
+
+def test_a_crowded_cost_figure_numbers_its_points_as_its_key_does(shipped, monkeypatch):
+    placed = {}
+
+    def allocate(axes, across, up, labels, **_):
+        key = dict(text.get_text().split(" ", 1) for text in axes.figure.legends[-1].get_texts())
+        placed.update({key[number]: score for number, score in zip(labels, up, strict=True)})
+
+    monkeypatch.setattr("textalloc.allocate", allocate)
+    with styled():
+        picture = cost_figure(shipped, "sparse")
+    expected = {shipped.models[one.model].display: one.score for one in picture.frame.itertuples()}
+    assert placed == expected and len(placed) > 10
 
 
 def test_the_frontier():

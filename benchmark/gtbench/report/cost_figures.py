@@ -1,10 +1,14 @@
 """Score against cost, each in one panel with its frontier."""
 
+import math
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import textalloc
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from scipy.spatial.distance import cdist
 
@@ -17,6 +21,8 @@ from gtbench.report.leaderboard_views import left_out, scope
 from gtbench.report.results import Results
 
 _SHORTEST = 0.01  # seconds, as records round them
+_MOST_NAMES = 10  # that fit beside their points; more are numbered, with a key
+_KEY_COLUMNS = 3
 _FRONTIER = "The line is the frontier: no other model is both faster and better than one on it. Tuning is not counted."
 
 
@@ -82,11 +88,14 @@ def _machines(runs: pd.DataFrame) -> str:
 
 
 def _scatter(results: Results, points: pd.DataFrame, score: str) -> Figure:
-    figure, points = new_figure(3.2), points.assign(seconds=points["seconds"].clip(lower=_SHORTEST))
+    points = points.assign(seconds=points["seconds"].clip(lower=_SHORTEST))
+    points = points.sort_values("score", ascending=False, kind="stable")
+    key_rows = math.ceil(len(points) / _KEY_COLUMNS) if len(points) > _MOST_NAMES else 0
+    figure = new_figure(3.2 + 0.14 * key_rows)
     axes, best = figure.subplots(), points[points["frontier"]].sort_values("seconds")
     axes.step(best["seconds"], best["score"], where="post", color="0.7", linewidth=0.8)
     styles = points["model"].map(lambda model: style_of(results, model))
-    for family, colour, marker in dict.fromkeys(styles):
+    for family, colour, marker in dict.fromkeys(styles.sort_index()):
         own = points[[style[0] == family for style in styles]]
         axes.plot(own["seconds"], own["score"], marker, color=colour, markersize=3.5, label=family)
     axes.set(xscale="log", xlabel="Seconds a run", ylabel=score)
@@ -96,11 +105,28 @@ def _scatter(results: Results, points: pd.DataFrame, score: str) -> Figure:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     figure.legend(loc="outside upper center", ncols=4, handletextpad=0, columnspacing=0.6)
+    labels = [shortened(results.models[model].display, 18) for model in points["model"]]
+    if key_rows:
+        labels = _numbered_key(figure, labels, list(styles))
     figure.draw_without_rendering()
     figure.set_layout_engine(None)
-    labels = [shortened(results.models[model].display, 18) for model in points["model"]]
     _label_points(axes, labels, points[["seconds", "score"]].to_numpy())
     return figure
+
+
+def _numbered_key(figure: Figure, names: list[str], styles: list[tuple[str, Any, str]]) -> list[str]:
+    """List the names under the panel, and return their numbers."""
+    numbers = [str(place + 1) for place in range(len(names))]
+    figure.legend(
+        [Line2D([], [], color=colour, marker=marker, markersize=3.5, linestyle="") for _, colour, marker in styles],
+        [f"{number} {name}" for number, name in zip(numbers, names, strict=True)],
+        loc="outside lower center",
+        ncols=_KEY_COLUMNS,
+        fontsize=6,
+        handletextpad=0,
+        columnspacing=0.3,
+    )
+    return numbers
 
 
 def _label_points(axes: Axes, labels: list[str], points: np.ndarray) -> None:

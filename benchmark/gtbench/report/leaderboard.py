@@ -135,13 +135,24 @@ def elo(wins: np.ndarray) -> np.ndarray:
 
 
 def _interval(wins_by_graph: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-    """From resamples of whole graphs. Each is centred on the mean of the models that it holds, not on the anchor."""
+    """From resamples of whole graphs. Each is centred on the mean of its field, not on the anchor."""
     generator, draws = np.random.RandomState(0), []
     for _ in range(RESAMPLES):
         wins = wins_by_graph[generator.randint(len(wins_by_graph), size=len(wins_by_graph))].sum(axis=0)
         present, drawn = (wins + wins.T).any(axis=1), elo(wins)
-        draws.append(np.where(present, drawn - drawn[present].mean() + ratings[present].mean(), np.nan))
+        field = _field(wins, present)
+        draws.append(np.where(present, drawn - drawn[field].mean() + ratings[field].mean(), np.nan))
     return np.nanquantile(draws, [0.025, 0.975], axis=0)
+
+
+def _field(wins: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """The largest group of models that have beaten one another, at least through others, or else all that are present.
+
+    Only the ridge limits how far from that group another model is rated, and its rating would drag a mean with it.
+    """
+    _, groups = connected_components(wins > 0, connection="strong")
+    largest = groups == np.bincount(groups).argmax()
+    return largest if largest.sum() > 1 else present
 
 
 def _families(results: Results, columns: list[Column]) -> Estimate | None:
