@@ -67,10 +67,10 @@ class Plan:
         """Studies of a tuned configuration get theirs once it is recorded, so this is repeated after tuning."""
         blocks, selection, roster = self.request.profile.blocks, self.request.selection, self.roster
         pairs = [(dataset, split) for dataset, splits in roster.splits.items() for split in splits]
-        ranked, main = [], {}
+        ranked, main, identity = [], {}, self.protocol.identity
         for (dataset, split), name in product(pairs, roster.models):
             block = _block_of(blocks, name, dataset, split)
-            main[name, dataset, split] = group = self._group([self._main_cell(name, dataset, split)])
+            main[name, dataset, split] = group = Cells(identity, (self._main_cell(name, dataset, split),))
             ranked.append((blocks.index(block) if block else -1, group))
         sweeps = sweep_studies(selection.sweep, self.protocol, {name: self._model(name) for name in roster.models})
         for name, study in self._selected_studies() + sweeps:
@@ -81,15 +81,12 @@ class Plan:
                 unasked = block is not None and roster.datasets[dataset].builtin
                 if unasked or (name, study) in sweeps or (selection.studies and (selection.datasets or not listed)):
                     if study.base == "tuned" and (name, dataset, split) not in main:
-                        main[name, dataset, split] = self._group([self._main_cell(name, dataset, split)])
+                        main[name, dataset, split] = Cells(identity, (self._main_cell(name, dataset, split),))
                         ranked.append((-1, main[name, dataset, split]))
                     tuned = main[name, dataset, split].cells[0].progress(records) if study.base == "tuned" else None
                     if cells := self._study_cells(name, study, dataset, split, block.runs if block else None, tuned):
-                        ranked.append((blocks.index(block) if block else len(blocks), self._group(cells)))
+                        ranked.append((blocks.index(block) if block else len(blocks), Cells(identity, tuple(cells))))
         self.groups = [group for _, group in sorted(ranked, key=lambda pair: pair[0])]
-
-    def _group(self, cells: list[Cell]) -> Cells:
-        return Cells(self.protocol.identity, tuple(cells))
 
     def _model(self, name: str) -> type[Model]:
         return self.roster.registry.entries[name].model

@@ -89,13 +89,12 @@ def _machines(runs: pd.DataFrame) -> str:
 
 def _scatter(results: Results, points: pd.DataFrame, score: str) -> Figure:
     points = points.assign(seconds=points["seconds"].clip(lower=_SHORTEST))
-    points = points.sort_values("score", ascending=False, kind="stable")
     key_rows = math.ceil(len(points) / _KEY_COLUMNS) if len(points) > _MOST_NAMES else 0
     figure = new_figure(3.2 + 0.14 * key_rows)
     axes, best = figure.subplots(), points[points["frontier"]].sort_values("seconds")
     axes.step(best["seconds"], best["score"], where="post", color="0.7", linewidth=0.8)
-    styles = points["model"].map(lambda model: style_of(results, model))
-    for family, colour, marker in dict.fromkeys(styles.sort_index()):
+    styles = [style_of(results, model) for model in points["model"]]
+    for family, colour, marker in dict.fromkeys(styles):
         own = points[[style[0] == family for style in styles]]
         axes.plot(own["seconds"], own["score"], marker, color=colour, markersize=3.5, label=family)
     axes.set(xscale="log", xlabel="Seconds a run", ylabel=score)
@@ -105,12 +104,13 @@ def _scatter(results: Results, points: pd.DataFrame, score: str) -> Figure:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     figure.legend(loc="outside upper center", ncols=4, handletextpad=0, columnspacing=0.6)
-    labels = [shortened(results.models[model].display, 18) for model in points["model"]]
+    ranked = points.sort_values("score", ascending=False, kind="stable")
+    labels = [shortened(results.models[model].display, 18) for model in ranked["model"]]
     if key_rows:
-        labels = _numbered_key(figure, labels, list(styles))
+        labels = _numbered_key(figure, labels, [style_of(results, model) for model in ranked["model"]])
     figure.draw_without_rendering()
     figure.set_layout_engine(None)
-    _label_points(axes, labels, points[["seconds", "score"]].to_numpy())
+    _label_points(axes, labels, ranked[["seconds", "score"]].to_numpy())
     return figure
 
 
