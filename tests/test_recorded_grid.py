@@ -6,10 +6,11 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from gtbench.experiment.plan import make_plan
 from gtbench.request import Request
-from helpers import ROOT, python
+from helpers import ROOT, python, write_graph
 from test_report import compiled
 
 
@@ -43,6 +44,19 @@ def test_a_clone_without_data_trains_nothing_and_regenerates_the_committed_repor
     regenerated, committed = text_files(clone), text_files(ROOT)
     assert "reports/tables/versus_paper.md" in committed
     assert [name for name in regenerated | committed if regenerated.get(name) != committed.get(name)] == []
+
+
+def test_five_runs_keep_the_default_folders_and_the_recorded_baselines(command, workers):
+    assert command(f"--runs 5 --models sgc --datasets {write_graph()} --splits sparse")[0] == 0
+    assert len(list(Path("results/records").glob("*/sparse/sgc.*"))) == 1 and not Path("gtbench-output").exists()
+    table = pd.read_csv("reports/tables/sparse.csv").query("status == 'complete' and study.isna()")
+    assert set(table["runs"]) == {5} and table["dataset"].nunique() == 8
+    first = pd.read_csv(ROOT / "reports/runs.csv").query("split == 'sparse' and model == 'gcn' and run < 5")
+    means = table.query("model == 'gcn'").set_index("dataset")["mean"]
+    assert means.to_dict() == pytest.approx(first.groupby("dataset")["test_accuracy"].mean().to_dict(), abs=1e-4)
+    others = Request.of(runs=5, trials=2, fixed_split=True)
+    assert others.paths.reports_folder(others.protocol.label) == Path("gtbench-output/reports/cpu-trials2-fixed")
+    assert others.paths.reports_folder("cpu-runs50") == Path("gtbench-output/reports/cpu-runs50")
 
 
 def test_the_committed_report_compiles_and_leaves_unrun_columns_to_a_note():

@@ -12,6 +12,7 @@ from gtbench._names import normalise, resolve
 from gtbench.protocol.profile import DEFAULT, Profile, load_profile
 from gtbench.protocol.protocol import METRICS, Overrides, Protocol
 from gtbench.protocol.splits import SplitKind
+from gtbench.records.five_runs import folder_label
 from gtbench.records.store import Store
 
 SCRATCH = Path("gtbench-output")
@@ -52,12 +53,14 @@ class Paths:
 
     def open_store(self, label: str) -> Store:
         if self.results is not None:
-            return Store([Path(self.results)])
-        return Store([shipped("results"), Path("results"), *[SCRATCH / "results"] * (label != DEFAULT)])
+            return Store([Path(self.results)], label)
+        scratch = [] if folder_label(label) == DEFAULT else [SCRATCH / "results"]
+        return Store([shipped("results"), Path("results"), *scratch], label)
 
     def reports_folder(self, label: str, partial: bool = False) -> Path:
         if self.reports is not None:
             return Path(self.reports)
+        label = folder_label(label)
         if self.results is None and label == DEFAULT and not partial:
             return Path("reports")
         store = "" if self.results is None else f"{Path(self.results).resolve().name}-"

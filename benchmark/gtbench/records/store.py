@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from gtbench._files import digest
 from gtbench._messages import GtbenchError, notice
-from gtbench.records import format1
+from gtbench.records import five_runs, format1
 from gtbench.records.cell import Cell, Records, outcome
 from gtbench.records.descriptions import Description
 from gtbench.records.index import Index, plan_files
@@ -26,7 +26,9 @@ _LONGEST_NAME = 200  # file systems allow 255 bytes, and a writer's mark follows
 class Store:
     """Reads all its folders, and writes to the last."""
 
-    def __init__(self, folders: Sequence[Path]) -> None:
+    def __init__(self, folders: Sequence[Path], label: str = "") -> None:
+        """`label` is that of the protocol that the command asks for."""
+        self._label = label
         self.folders = list(dict.fromkeys(folder.resolve() for folder in reversed(folders)))[::-1]
         self.home = self.folders[-1]
         self.records: dict[str, list[Record]] = {}
@@ -38,7 +40,7 @@ class Store:
                 raise GtbenchError(f"{folder} is a file, and results need a folder")
             for path in record_files(folder):
                 self._read(path)
-        self.index = Index.read(self.folders)
+        self.index = self._read_index(quiet=False)
         self._tell_of_strays()
 
     def standing(self, retry_failed: bool) -> Records:
@@ -73,17 +75,23 @@ class Store:
         if not self.index.news(lines := list(lines)):
             return
         with self.locked():
-            if news := Index.read(self.folders, quiet=True).news(lines):
+            if news := self._read_index(quiet=True).news(lines):
                 # A counter orders the files without trusting anyone's clock.
                 number = 1 + max((number for number, _ in plan_files(self.home)), default=0)
                 append(self.home / "records" / f"plan-{number:06}-{self._writer}.jsonl", news)
-            self.index = Index.read(self.folders, quiet=True)
+            self.index = self._read_index(quiet=True)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         self.home.mkdir(parents=True, exist_ok=True)
         with FileLock(self.home / "store.lock"):
             yield
+
+    def _read_index(self, quiet: bool) -> Index:
+        index = Index.read(self.folders, quiet)
+        if self._label == five_runs.LABEL:
+            five_runs.inherit(index)
+        return index
 
     def _folder_of(self, cell: Cell) -> Path:
         return self.home / "records" / _file_name(cell.dataset) / cell.split
