@@ -128,7 +128,9 @@ def test_a_crowded_cost_figure_numbers_its_points_as_its_key_does(shipped, monke
     with styled():
         picture = cost_figure(shipped, "sparse")
     expected = {shipped.models[one.model].display: one.score for one in picture.frame.itertuples()}
+    lowest = expected.pop("Label propagation")
     assert placed == expected and len(placed) > 10
+    assert f"Far below the panel: Label propagation ({lowest:.1f} in " in picture.caption
 
 
 def test_the_frontier():

@@ -49,8 +49,8 @@ def leaderboard_cost_figure(results: Results, board: Board, seconds: pd.Series) 
     runs = scaled_runs(results, [cell for column in board.columns for cell in column.cells.values()])
     notes = [_machines(runs), *left_out(results, board)]
     caption = f"Elo against the time of one run, a geometric mean over {scope(board)}. {_FRONTIER} {' '.join(notes)}"
-    figure = _scatter(results, points, "Elo")
-    return Picture.of("leaderboard_cost", caption.strip(), points.rename(columns={"score": "elo"}), figure)
+    caption, figure = caption.strip() + _below_note(results, points, digits=0), _scatter(results, points, "Elo")
+    return Picture.of("leaderboard_cost", caption, points.rename(columns={"score": "elo"}), figure)
 
 
 def cost_figure(results: Results, split: str) -> Picture | None:
@@ -72,6 +72,7 @@ def cost_figure(results: Results, split: str) -> Picture | None:
     metric, graphs = results.metric(split), plural(len(shared), "graph")
     caption = f"Test {metric} against the time of one run, {split} split, as means over {graphs}. {_FRONTIER}"
     caption += f" {_machines(runs)}".rstrip() + f" Left out as unfinished: {', '.join(lacking)}." * bool(lacking)
+    caption += _below_note(results, points, digits=1)
     return Picture.of(f"cost_{split}", caption, points, _scatter(results, points, f"Test {metric}, mean of {graphs}"))
 
 
@@ -87,30 +88,47 @@ def _machines(runs: pd.DataFrame) -> str:
     )
 
 
+def _far_below(points: pd.DataFrame) -> pd.Series:
+    """By Tukey's outer fence. In a crowded panel, such scores would press all the others into a corner."""
+    lower, upper = points["score"].quantile([0.25, 0.75])
+    return (points["score"] < lower - 3 * (upper - lower)) & (len(points) > _MOST_NAMES)
+
+
+def _below_note(results: Results, points: pd.DataFrame, digits: int) -> str:
+    below = points[_far_below(points)]
+    names = [
+        f"{results.models[model].display} ({score:.{digits}f} in {seconds:.2f} s)"
+        for model, score, seconds in zip(below["model"], below["score"], below["seconds"], strict=True)
+    ]
+    return f" Far below the panel: {', '.join(names)}." if names else ""
+
+
 def _scatter(results: Results, points: pd.DataFrame, score: str) -> Figure:
     points = points.assign(seconds=points["seconds"].clip(lower=_SHORTEST))
+    shown = points[~_far_below(points)]
     key_rows = math.ceil(len(points) / _KEY_COLUMNS) if len(points) > _MOST_NAMES else 0
     figure = new_figure(3.2 + 0.14 * key_rows)
-    axes, best = figure.subplots(), points[points["frontier"]].sort_values("seconds")
+    axes, best = figure.subplots(), shown[shown["frontier"]].sort_values("seconds")
     axes.step(best["seconds"], best["score"], where="post", color="0.7", linewidth=0.8)
-    styles = [style_of(results, model) for model in points["model"]]
+    styles = [style_of(results, model) for model in shown["model"]]
     for family, colour, marker in dict.fromkeys(styles):
-        own = points[[style[0] == family for style in styles]]
+        own = shown[[style[0] == family for style in styles]]
         axes.plot(own["seconds"], own["score"], marker, color=colour, markersize=3.5, label=family)
     axes.set(xscale="log", xlabel="Seconds a run", ylabel=score)
     axes.margins(0.15, 0.15)
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))  # ticks that a new layout does not change
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if np.ptp(np.log10(points["seconds"])) < 2.5 else (1,)))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if np.ptp(np.log10(shown["seconds"])) < 2.5 else (1,)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     figure.legend(loc="outside upper center", ncols=4, handletextpad=0, columnspacing=0.6)
     ranked = points.sort_values("score", ascending=False, kind="stable")
     labels = [shortened(results.models[model].display, 18) for model in ranked["model"]]
     if key_rows:
+        labels[len(shown) :] = [f"{label} ↓" for label in labels[len(shown) :]]
         labels = _numbered_key(figure, labels, [style_of(results, model) for model in ranked["model"]])
     figure.draw_without_rendering()
     figure.set_layout_engine(None)
-    _label_points(axes, labels, ranked[["seconds", "score"]].to_numpy())
+    _label_points(axes, labels[: len(shown)], ranked[["seconds", "score"]].to_numpy()[: len(shown)])
     return figure
 
 

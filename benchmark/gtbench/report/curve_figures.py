@@ -53,7 +53,7 @@ def tuning_figure(results: Results) -> Picture | None:
             (lines[split],) = axes.step(own["trials"], own["best_objective"] - final, where="post", **style)
             place = (0.97, 0.05 + 0.14 * order, f"{final:.1f}")
             axes.text(*place, color=colour, fontsize=6, ha="right", transform=axes.transAxes, in_layout=False)
-        axes.set(title=shortened(results.models[model].display, 16), ylim=(-_SHORTFALL_SHOWN, 0.3))
+        axes.set(title=shortened(results.models[model].display, 18), ylim=(-_SHORTFALL_SHOWN, 0.3))
         axes.set_xticks(sorted({1, (most := frame["trials"].max()) // 2, most}))
         axes.set_yticks(range(-_SHORTFALL_SHOWN, 1, 2))
     figure.legend(lines.values(), list(map(str, lines)), loc="outside upper center", ncols=6)
