@@ -46,7 +46,7 @@ class Resources:
 
 @dataclass(frozen=True)
 class Paths:
-    """Where files go. Only the default protocol writes ./results and ./reports unasked."""
+    """Where files go. Only the default protocol, also with `--runs 5`, writes ./results and ./reports unasked."""
 
     results: str | Path | None = None
     reports: str | Path | None = None

@@ -49,7 +49,9 @@ def leaderboard_cost_figure(results: Results, board: Board, seconds: pd.Series) 
     runs = scaled_runs(results, [cell for column in board.columns for cell in column.cells.values()])
     notes = [_machines(runs), *left_out(results, board)]
     caption = f"Elo against the time of one run, a geometric mean over {scope(board)}. {_FRONTIER} {' '.join(notes)}"
-    caption, figure = caption.strip() + _below_note(results, points, digits=0), _scatter(results, points, "Elo")
+    shown, below = _without_far_below(points)
+    caption = caption.strip() + _below_note(results, below, digits=0)
+    figure = _scatter(results, shown, below, "Elo")
     return Picture.of("leaderboard_cost", caption, points.rename(columns={"score": "elo"}), figure)
 
 
@@ -72,8 +74,10 @@ def cost_figure(results: Results, split: str) -> Picture | None:
     metric, graphs = results.metric(split), plural(len(shared), "graph")
     caption = f"Test {metric} against the time of one run, {split} split, as means over {graphs}. {_FRONTIER}"
     caption += f" {_machines(runs)}".rstrip() + f" Left out as unfinished: {', '.join(lacking)}." * bool(lacking)
-    caption += _below_note(results, points, digits=1)
-    return Picture.of(f"cost_{split}", caption, points, _scatter(results, points, f"Test {metric}, mean of {graphs}"))
+    shown, below = _without_far_below(points)
+    caption += _below_note(results, below, digits=1)
+    figure = _scatter(results, shown, below, f"Test {metric}, mean of {graphs}")
+    return Picture.of(f"cost_{split}", caption, points, figure)
 
 
 def _machines(runs: pd.DataFrame) -> str:
@@ -88,14 +92,14 @@ def _machines(runs: pd.DataFrame) -> str:
     )
 
 
-def _far_below(points: pd.DataFrame) -> pd.Series:
+def _without_far_below(points: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """By Tukey's outer fence. In a crowded panel, such scores would press all the others into a corner."""
     lower, upper = points["score"].quantile([0.25, 0.75])
-    return (points["score"] < lower - 3 * (upper - lower)) & (len(points) > _MOST_NAMES)
+    below = (points["score"] < lower - 3 * (upper - lower)) & (len(points) > _MOST_NAMES)
+    return points[~below], points[below]
 
 
-def _below_note(results: Results, points: pd.DataFrame, digits: int) -> str:
-    below = points[_far_below(points)]
+def _below_note(results: Results, below: pd.DataFrame, digits: int) -> str:
     names = [
         f"{results.models[model].display} ({score:.{digits}f} in {seconds:.2f} s)"
         for model, score, seconds in zip(below["model"], below["score"], below["seconds"], strict=True)
@@ -103,10 +107,9 @@ def _below_note(results: Results, points: pd.DataFrame, digits: int) -> str:
     return f" Far below the panel: {', '.join(names)}." if names else ""
 
 
-def _scatter(results: Results, points: pd.DataFrame, score: str) -> Figure:
-    points = points.assign(seconds=points["seconds"].clip(lower=_SHORTEST))
-    shown = points[~_far_below(points)]
-    key_rows = math.ceil(len(points) / _KEY_COLUMNS) if len(points) > _MOST_NAMES else 0
+def _scatter(results: Results, shown: pd.DataFrame, below: pd.DataFrame, score: str) -> Figure:
+    shown, count = shown.assign(seconds=shown["seconds"].clip(lower=_SHORTEST)), len(shown) + len(below)
+    key_rows = math.ceil(count / _KEY_COLUMNS) if count > _MOST_NAMES else 0
     figure = new_figure(3.2 + 0.14 * key_rows)
     axes, best = figure.subplots(), shown[shown["frontier"]].sort_values("seconds")
     axes.step(best["seconds"], best["score"], where="post", color="0.7", linewidth=0.8)
@@ -121,30 +124,29 @@ def _scatter(results: Results, points: pd.DataFrame, score: str) -> Figure:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     figure.legend(loc="outside upper center", ncols=4, handletextpad=0, columnspacing=0.6)
-    ranked = points.sort_values("score", ascending=False, kind="stable")
-    labels = [shortened(results.models[model].display, 18) for model in ranked["model"]]
+    shown, below = (part.sort_values("score", ascending=False, kind="stable") for part in (shown, below))
+    labels = [shortened(results.models[model].display, 18) for model in shown["model"]]
     if key_rows:
-        labels[len(shown) :] = [f"{label} ↓" for label in labels[len(shown) :]]
-        labels = _numbered_key(figure, labels, [style_of(results, model) for model in ranked["model"]])
+        names = labels + [f"{shortened(results.models[model].display, 18)} ↓" for model in below["model"]]
+        _numbered_key(figure, names, [style_of(results, model) for model in [*shown["model"], *below["model"]]])
+        labels = [str(place + 1) for place in range(len(shown))]
     figure.draw_without_rendering()
     figure.set_layout_engine(None)
-    _label_points(axes, labels[: len(shown)], ranked[["seconds", "score"]].to_numpy()[: len(shown)])
+    _label_points(axes, labels, shown[["seconds", "score"]].to_numpy())
     return figure
 
 
-def _numbered_key(figure: Figure, names: list[str], styles: list[tuple[str, Any, str]]) -> list[str]:
-    """List the names under the panel, and return their numbers."""
-    numbers = [str(place + 1) for place in range(len(names))]
+def _numbered_key(figure: Figure, names: list[str], styles: list[tuple[str, Any, str]]) -> None:
+    """List the names under the panel, counting from 1."""
     figure.legend(
         [Line2D([], [], color=colour, marker=marker, markersize=3.5, linestyle="") for _, colour, marker in styles],
-        [f"{number} {name}" for number, name in zip(numbers, names, strict=True)],
+        [f"{number} {name}" for number, name in enumerate(names, start=1)],
         loc="outside lower center",
         ncols=_KEY_COLUMNS,
         fontsize=6,
         handletextpad=0,
         columnspacing=0.3,
     )
-    return numbers
 
 
 def _label_points(axes: Axes, labels: list[str], points: np.ndarray) -> None:

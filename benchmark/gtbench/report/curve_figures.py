@@ -97,7 +97,7 @@ def label_rate_figure(results: Results) -> Picture | None:
             axes.fill_between(own[rate], own["low"], own["high"], color=colours[index], alpha=0.15, linewidth=0)
         axes.set(xscale="log", title=shortened(results.heading(dataset), 24))
         tick_at(axes, {tick: f"{float(f'{tick:.2g}'):g}" for tick in points[rate]}, across)
-    names = [shortened(results.models[model].display, 16) for model in lines]
+    names = [shortened(results.models[model].display, 18) for model in lines]
     figure.legend(lines.values(), names, loc="outside upper center", ncols=3)
     figure.supxlabel("Training nodes a class" if rate == "shots" else "Training nodes (% of all)")
     figure.supylabel(f"Test {results.metric()} (%)")
