@@ -54,6 +54,9 @@ def test_five_runs_keep_the_default_folders_and_the_recorded_baselines(command, 
     first = pd.read_csv(ROOT / "reports/runs.csv").query("split == 'sparse' and model == 'gcn' and run < 5")
     means = table.query("model == 'gcn'").set_index("dataset")["mean"]
     assert means.to_dict() == pytest.approx(first.groupby("dataset")["test_accuracy"].mean().to_dict(), abs=1e-4)
+    table = "table --split sparse --models sgc gcn --datasets acm --out table.md"
+    assert "leaves out 1 cell of sgc. To see all, add: --runs 5" in command(table)[2]
+    assert command(f"{table} --runs 5")[::2] == (0, "")
     others = Request.of(runs=5, trials=2, fixed_split=True)
     assert others.paths.reports_folder(others.protocol.label) == Path("gtbench-output/reports/cpu-trials2-fixed")
     assert others.paths.reports_folder("cpu-runs50") == Path("gtbench-output/reports/cpu-runs50")

@@ -4,6 +4,7 @@ import re
 
 from msgspec.structs import replace
 
+from gtbench._messages import notice, plural
 from gtbench.protocol.profile import DEFAULT, load_profile
 from gtbench.protocol.protocol import Overrides
 from gtbench.records.descriptions import Cells
@@ -15,6 +16,18 @@ LABEL = f"{DEFAULT}-runs{_RUNS}"
 
 def folder_label(label: str) -> str:
     return re.sub(rf"^({DEFAULT}(-trials\d+)?)-runs{_RUNS}\b", r"\1", label)
+
+
+def tell_of_left_out(index: Index) -> None:
+    """For a command without the flag, which in that release showed these cells too."""
+    profile = load_profile(DEFAULT)
+    default, five = (
+        {(one.cell.model, one.cell.dataset, one.cell.split) for one in index.listed(protocol.identity)}
+        for protocol in (profile.protocol(), profile.protocol(Overrides(runs=_RUNS)))
+    )
+    if default and (left_out := five - default):
+        models = ", ".join(sorted({model for model, _, _ in left_out}))
+        notice(f"this leaves out {plural(len(left_out), 'cell')} of {models}. To see all, add: --runs {_RUNS}")
 
 
 def inherit(index: Index) -> None:

@@ -11,6 +11,7 @@ from gtbench._messages import GtbenchError
 from gtbench._names import find, normalise, resolve
 from gtbench.protocol.profile import DEFAULT, load_profile, profile_names
 from gtbench.protocol.protocol import WORDS, Overrides
+from gtbench.records import five_runs
 from gtbench.records.descriptions import ProtocolDescription
 from gtbench.records.index import Listed
 from gtbench.records.store import Store
@@ -37,6 +38,8 @@ def find_protocol(store: Store, request: Request) -> tuple[ProtocolDescription, 
     The second value tells which of the two it is. An earlier protocol is taken if it holds more of the selected names.
     """
     protocol, as_named = _by_flags(store, request)
+    if request.protocol.label == DEFAULT:
+        five_runs.tell_of_left_out(store.index)
     return min(namesakes(store, protocol), key=lambda one: len(_absent(store, one, request.selection))), as_named
 
 
