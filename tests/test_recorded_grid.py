@@ -47,15 +47,17 @@ def test_a_clone_without_data_trains_nothing_and_regenerates_the_committed_repor
 
 
 def test_five_runs_keep_the_default_folders_and_the_recorded_baselines(command, workers):
-    assert command(f"--runs 5 --models sgc --datasets {write_graph()} --splits sparse")[0] == 0
+    graph = write_graph()
+    assert command(f"--runs 5 --models sgc --datasets {graph} --splits sparse")[0] == 0
     assert len(list(Path("results/records").glob("*/sparse/sgc.*"))) == 1 and not Path("gtbench-output").exists()
     table = pd.read_csv("reports/tables/sparse.csv").query("status == 'complete' and study.isna()")
     assert set(table["runs"]) == {5} and table["dataset"].nunique() == 8
     first = pd.read_csv(ROOT / "reports/runs.csv").query("split == 'sparse' and model == 'gcn' and run < 5")
     means = table.query("model == 'gcn'").set_index("dataset")["mean"]
     assert means.to_dict() == pytest.approx(first.groupby("dataset")["test_accuracy"].mean().to_dict(), abs=1e-4)
-    table = "table --split sparse --models sgc gcn --datasets acm --out table.md"
-    assert "leaves out 1 cell of sgc. To see all, add: --runs 5" in command(table)[2]
+    table = "table --split sparse --models sgc gcn --out table.md --datasets acm"
+    assert command(table)[::2] == (0, "")
+    assert "leaves out 1 cell of sgc. To see all, add: --runs 5" in command(f"{table} {graph}")[2]
     assert command(f"{table} --runs 5")[::2] == (0, "")
     others = Request.of(runs=5, trials=2, fixed_split=True)
     assert others.paths.reports_folder(others.protocol.label) == Path("gtbench-output/reports/cpu-trials2-fixed")

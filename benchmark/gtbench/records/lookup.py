@@ -1,6 +1,6 @@
 """Finds, among a store's protocols and cells, those that a request means."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,16 +39,12 @@ def find_protocol(store: Store, request: Request) -> tuple[ProtocolDescription, 
     """
     protocol, as_named = _by_flags(store, request)
     if request.protocol.label == DEFAULT:
-        five_runs.tell_of_left_out(store.index)
+        five_runs.tell_of_left_out(store.index, _matcher(store, protocol, request.selection))
     return min(namesakes(store, protocol), key=lambda one: len(_absent(store, one, request.selection))), as_named
 
 
 def selected(store: Store, protocol: ProtocolDescription, selection: Selection) -> list[Listed]:
-    cells = store.index.listed(protocol.identity)
-    for kind, typed in _typed_names(store, protocol, selection).items():
-        names = {"", *map(normalise, typed)}
-        cells = [one for one in cells if normalise(getattr(one.cell, kind)) in names]
-    return cells
+    return list(filter(_matcher(store, protocol, selection), store.index.listed(protocol.identity)))
 
 
 def require_recorded(store: Store, protocol: ProtocolDescription, selection: Selection) -> None:
@@ -67,6 +63,11 @@ def require_one_protocol(store: Store, protocol: ProtocolDescription, selection:
             f"{apart[0]} is recorded under another protocol of the profile {protocol.profile} than the rest, and two "
             "protocols never share a table. Train these models on these datasets first"
         )
+
+
+def _matcher(store: Store, protocol: ProtocolDescription, selection: Selection) -> Callable[[Listed], bool]:
+    names = {kind: {"", *map(normalise, typed)} for kind, typed in _typed_names(store, protocol, selection).items()}
+    return lambda one: all(normalise(getattr(one.cell, kind)) in names[kind] for kind in names)
 
 
 def _absent(store: Store, protocol: ProtocolDescription, selection: Selection) -> list[str]:
