@@ -1,7 +1,6 @@
 """Score against cost, each in one panel with its frontier."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from scipy.spatial.distance import cdist
 from gtbench._messages import plural
 from gtbench.report.comparisons import mean_score
 from gtbench.report.detail_tables import REFERENCE, scaled_runs
-from gtbench.report.drawing import GREY, Picture, new_figure, shortened, style_of
+from gtbench.report.drawing import GREY, Picture, new_figure, short_name, style_of
 from gtbench.report.leaderboard import Board
 from gtbench.report.leaderboard_views import left_out, scope
 from gtbench.report.results import Results
@@ -125,28 +124,29 @@ def _scatter(results: Results, shown: pd.DataFrame, below: pd.DataFrame, score: 
     axes.xaxis.set_minor_formatter(NullFormatter())
     figure.legend(loc="outside upper center", ncols=4, handletextpad=0, columnspacing=0.6)
     shown, below = (part.sort_values("score", ascending=False, kind="stable") for part in (shown, below))
-    labels = [shortened(results.models[model].display, 18) for model in shown["model"]]
+    labels = {model: short_name(results.models[model].display) for model in [*shown["model"], *below["model"]]}
     if key_rows:
-        names = labels + [f"{shortened(results.models[model].display, 18)} ↓" for model in below["model"]]
-        _numbered_key(figure, names, [style_of(results, model) for model in [*shown["model"], *below["model"]]])
-        labels = [str(place + 1) for place in range(len(shown))]
+        labels = _numbered_key(results, figure, labels | {model: f"{labels[model]} ↓" for model in below["model"]})
     figure.draw_without_rendering()
     figure.set_layout_engine(None)
-    _label_points(axes, labels, shown[["seconds", "score"]].to_numpy())
+    _label_points(axes, [labels[model] for model in shown["model"]], shown[["seconds", "score"]].to_numpy())
     return figure
 
 
-def _numbered_key(figure: Figure, names: list[str], styles: list[tuple[str, Any, str]]) -> None:
-    """List the names under the panel, counting from 1."""
+def _numbered_key(results: Results, figure: Figure, names: dict[str, str]) -> dict[str, str]:
+    """List the models' names under the panel, and return the number that stands for each."""
+    numbers = {model: str(number) for number, model in enumerate(names, start=1)}
+    styles = [style_of(results, model) for model in names]
     figure.legend(
         [Line2D([], [], color=colour, marker=marker, markersize=3.5, linestyle="") for _, colour, marker in styles],
-        [f"{number} {name}" for number, name in enumerate(names, start=1)],
+        [f"{numbers[model]} {name}" for model, name in names.items()],
         loc="outside lower center",
         ncols=_KEY_COLUMNS,
         fontsize=6,
         handletextpad=0,
         columnspacing=0.3,
     )
+    return numbers
 
 
 def _label_points(axes: Axes, labels: list[str], points: np.ndarray) -> None:

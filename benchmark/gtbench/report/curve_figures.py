@@ -9,7 +9,7 @@ import seaborn
 from matplotlib.ticker import MaxNLocator
 
 from gtbench.protocol.splits import SplitKind
-from gtbench.report.drawing import BLUE, GREY, ORANGE, Picture, new_figure, panels_of, shortened, tick_at
+from gtbench.report.drawing import BLUE, GREY, ORANGE, Picture, new_figure, panels_of, short_name, shortened, tick_at
 from gtbench.report.formats import file_name
 from gtbench.report.leaderboard import training_share
 from gtbench.report.results import Results, Row
@@ -53,7 +53,7 @@ def tuning_figure(results: Results) -> Picture | None:
             (lines[split],) = axes.step(own["trials"], own["best_objective"] - final, where="post", **style)
             place = (0.97, 0.05 + 0.14 * order, f"{final:.1f}")
             axes.text(*place, color=colour, fontsize=6, ha="right", transform=axes.transAxes, in_layout=False)
-        axes.set(title=shortened(results.models[model].display, 18), ylim=(-_SHORTFALL_SHOWN, 0.3))
+        axes.set(title=short_name(results.models[model].display), ylim=(-_SHORTFALL_SHOWN, 0.3))
         axes.set_xticks(sorted({1, (most := frame["trials"].max()) // 2, most}))
         axes.set_yticks(range(-_SHORTFALL_SHOWN, 1, 2))
     figure.legend(lines.values(), list(map(str, lines)), loc="outside upper center", ncols=6)
@@ -97,7 +97,7 @@ def label_rate_figure(results: Results) -> Picture | None:
             axes.fill_between(own[rate], own["low"], own["high"], color=colours[index], alpha=0.15, linewidth=0)
         axes.set(xscale="log", title=shortened(results.heading(dataset), 24))
         tick_at(axes, {tick: f"{float(f'{tick:.2g}'):g}" for tick in points[rate]}, across)
-    names = [shortened(results.models[model].display, 18) for model in lines]
+    names = [short_name(results.models[model].display) for model in lines]
     figure.legend(lines.values(), names, loc="outside upper center", ncols=3)
     figure.supxlabel("Training nodes a class" if rate == "shots" else "Training nodes (% of all)")
     figure.supylabel(f"Test {results.metric()} (%)")

@@ -127,6 +127,11 @@ def shortened(text: str, length: int = 34) -> str:
     return text if len(text) <= length or has_formula(text) else f"{text[: length - 1]}…"
 
 
+def short_name(display: str) -> str:
+    """A model's, where three stand side by side in a column of a paper."""
+    return shortened(display, 18)
+
+
 def draw_estimate(axes: Axes, position: float, estimate: Estimate) -> None:
     """Shape repeats what colour says, for readers who cannot rely on colour."""
     colour, marker = {1: (BLUE, ">"), -1: (ORANGE, "<"), 0: (GREY, "o")}[estimate.sign]

@@ -18,6 +18,7 @@ from gtbench.report.drawing import (
     draw_estimate,
     label_rows,
     new_figure,
+    short_name,
     shortened,
 )
 from gtbench.report.published import AUDIT_POINTS, Versus, flagged
@@ -87,7 +88,7 @@ def ranks_figure(results: Results, split: str) -> Picture | None:
         depth, edge = top + (index if left else count - 1 - index), 1 if left else count
         axes.plot([rank, rank, edge], [0, depth, depth], color=GREY, linewidth=0.6, clip_on=False)
         axes.annotate(
-            f"{shortened(row.display, 18)} {rank:.1f}",
+            f"{short_name(row.display)} {rank:.1f}",
             (edge, depth),
             (-3 if left else 3, 0),
             textcoords="offset points",
