@@ -16,7 +16,7 @@ from gtbench.experiment import devices, executors
 from gtbench.records.lines import encoded
 from gtbench.records.record import Environment
 from gtbench.request import Request, Resources
-from helpers import DATA, ROOT, SAMPLES, builtin_models, record_files, train_cells, write_graph
+from helpers import DATA, ROOT, SAMPLES, builtin_models, record_files, train_cells, write_graph, write_plugin
 
 
 @pytest.mark.parametrize(
@@ -123,6 +123,17 @@ def test_a_gpus_records_neither_time_a_cpu_nor_come_first_in_verify(command, wor
     assert "dense: 1 fit, about 2.5 h" in output and "sparse: 1 fit, about 1 s" in output
     assert "dense" in command("verify --results store")[1]
     assert command("verify --results store --datasets csbm")[1].count("(GPU)") == 1
+
+
+def test_a_model_that_is_slow_in_one_column_is_expected_to_be_in_another(command, workers):
+    write_plugin("models/mine.py")
+    train_cells(models=["mlp", "mine"], datasets=["csbm"], trials=0)
+    train_cells(models=["mlp"], datasets=["csbm"], splits=["sparse"], trials=0)
+    for name, seconds in (("dense/mlp", 100), ("dense/mine", 700), ("sparse/mlp", 400)):
+        (path,) = Path("store/records/csbm").glob(f"{name}.*")
+        path.write_text(re.sub(r'"seconds":[\d.]+', f'"seconds":{seconds}', path.read_text()))
+    flags = "--profile quick --models mine --splits sparse --trials 0 --device cpu --results store --dry-run"
+    assert "sparse: 2 fits, about 23 min" in command(flags)[1]  # each 700 / 400 of the column's 400 s
 
 
 def test_predict_writes_the_users_own_ids_and_labels(command, workers):

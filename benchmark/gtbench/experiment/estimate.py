@@ -36,12 +36,11 @@ class Estimator:
         self._nodes = {name: dataset.describe().nodes or 0 for name, dataset in plan.roster.datasets.items()}
         self._seconds: dict[tuple[object, ...], list[float]] = defaultdict(list)
         self._probed: dict[tuple[str, str, str], Cost] = {}
-        graphs = {cell.conditions.graph for cell in cells}
+        self._columns: dict[str, set[tuple[str, str]]] = defaultdict(set)  # by model, where it has timed fits
         # The shipped times serve even for a store that does not use the shipped results.
         for store in [plan.store] + ([] if shipped("results") in plan.store.folders else [Store([shipped("results")])]):
             for cell in (line.cells[0] for line in store.index.cells.values()):
-                if cell.conditions.graph in graphs:
-                    self._learn(cell, store)
+                self._learn(cell, store)
         resources = plan.request.resources
         if self._devices[0] == "cpu" and not resources.scheduler and resources.jobs != 0:
             with closing(_Prober(plan)) as prober:
@@ -50,15 +49,16 @@ class Estimator:
                         self._probed[_place(cell)] = cost
 
     def seconds_a_fit(self, cell: Cell) -> float:
-        """The mean of the most alike recorded fits, else the probe's figure, else a guess from the graph's size."""
+        """The mean of the most alike recorded fits, else the probe's figure, else a multiple of an average fit."""
         rules = cell.conditions
         if cost := self._probed.get(_place(cell)):
             epochs = min(rules.epochs, _EPOCHS_A_PATIENCE * rules.patience)
             return cost.once / (cell.trials + cell.runs) + cost.set_up + epochs * cost.epoch
-        known = next(filter(None, map(self._seconds.get, _likenesses(cell))), None)
-        if known is None:
-            return 0.5 + _SECONDS_A_NODE_AND_EPOCH * self._nodes[cell.dataset] * rules.patience
-        return max(0.1, fmean(known) * rules.patience)
+        if known := self._most_alike(cell):
+            return max(0.1, fmean(known) * rules.patience)
+        if others := self._seconds.get(_column(cell)):
+            return max(0.1, self._slowness(cell.model) * fmean(others) * rules.patience)
+        return 0.5 + self._slowness(cell.model) * _SECONDS_A_NODE_AND_EPOCH * self._nodes[cell.dataset] * rules.patience
 
     def refusal(self, cell: Cell) -> str:
         """Why the cell cannot finish on this machine; empty if it can."""
@@ -70,11 +70,20 @@ class Estimator:
             return f"{start}: one fit would take about {duration(seconds)}, and the limit is {duration(LONGEST_FIT)}"
         return ""
 
+    def _most_alike(self, cell: Cell) -> list[float]:
+        """The times of the same model in the same column."""
+        return next(filter(None, map(self._seconds.get, _likenesses(cell))), [])
+
+    def _slowness(self, model: str) -> float:
+        """Its fits' time as a multiple of all models', in the columns that it has."""
+        own = sum(fmean(self._seconds[*column, model]) for column in self._columns[model])
+        average = sum(fmean(self._seconds[column]) for column in self._columns[model])
+        return own / average if average else 1
+
     def _needs_probe(self, cell: Cell) -> bool:
         """Planning reads no built-in graph, and a small graph is trained sooner than it is probed."""
         large = not self._plan.roster.datasets[cell.dataset].builtin and self._nodes[cell.dataset] >= SAMPLE_SIZES[0]
-        recorded = any(map(self._seconds.get, _likenesses(cell)[:-1]))
-        return large and not recorded and not cell.awaits_base and _place(cell) not in self._probed
+        return large and not self._most_alike(cell) and not cell.awaits_base and _place(cell) not in self._probed
 
     def _learn(self, cell: Cell, store: Store) -> None:
         progress, seconds = cell.progress(store.records), []
@@ -84,8 +93,10 @@ class Estimator:
             alike = environment and (environment.device == "cpu") == (self._devices[0] == "cpu")
             if alike and not isinstance(fit, Failure):
                 seconds.append(fit.seconds / cell.conditions.patience)
-        for likeness in _likenesses(cell):
+        for likeness in (*_likenesses(cell), _column(cell)):
             self._seconds[likeness] += seconds
+        if seconds:
+            self._columns[cell.model].add(_column(cell))
 
 
 class _Prober:
@@ -134,10 +145,13 @@ def _place(cell: Cell) -> tuple[str, str, str]:
     return cell.model, cell.dataset, cell.split
 
 
+def _column(cell: Cell) -> tuple[str, str]:
+    return cell.conditions.graph, cell.split
+
+
 def _likenesses(cell: Cell) -> list[tuple[object, ...]]:
-    column = (cell.conditions.graph, cell.split)
-    own = (*column, cell.model, cell.study)
-    return [(*own, cell.conditions.training), own, (*column, cell.model), column]
+    own = (*_column(cell), cell.model)
+    return [(*own, cell.study, cell.conditions.training), (*own, cell.study), own]
 
 
 def duration(seconds: float) -> str:
