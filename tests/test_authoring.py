@@ -16,7 +16,7 @@ from gtbench.data.splits import evaluation_split
 from gtbench.experiment.plan import make_plan
 from gtbench.experiment.weights import Header, Weights
 from gtbench.report.curve_figures import label_rate_figure, tuning_figure
-from gtbench.report.drawing import new_figure, tick_at
+from gtbench.report.drawing import add_key, new_figure, styled, tick_at
 from gtbench.report.markup import authored, figure_text, html_text, latex_text, markdown_text
 from gtbench.report.studies import study_results
 from gtbench.request import Request
@@ -140,6 +140,18 @@ def test_the_label_rate_curve_needs_several_rates():
     assert curve("dense", "sparse") is None and curve("5-shot") is None
     points = curve("5-shot", "10-10-80").frame[["percent", "mean", "high"]].to_numpy()
     assert points == pytest.approx(np.array([[100 * 15 / 3025, 61, 63.484], [10, 72, 76.968]]), abs=1e-3)
+
+
+@pytest.mark.parametrize(("name", "rows"), [("GCN", 1), ("Correct and Smooth", 3), ("W" * 18, 6)])
+def test_a_key_takes_the_rows_that_keep_it_inside_its_figure(name, rows):
+    with styled():
+        figure = new_figure(2)
+        add_key(figure, figure.subplots().plot(np.eye(6)), [name] * 6)
+        figure.draw_without_rendering()
+    (legend,) = figure.legends
+    boxes = [text.get_window_extent() for text in legend.get_texts()]
+    assert len({round(box.y0) for box in boxes}) == rows and max(box.x1 for box in boxes) < figure.bbox.x1
+    assert figure.get_figheight() == pytest.approx(2 + 0.15 * rows, abs=0.1)
 
 
 def test_ticks_that_crowd_on_a_log_axis_keep_one_label():

@@ -1,7 +1,5 @@
 """Score against cost, each in one panel with its frontier."""
 
-import math
-
 import numpy as np
 import pandas as pd
 import textalloc
@@ -14,14 +12,13 @@ from scipy.spatial.distance import cdist
 from gtbench._messages import plural
 from gtbench.report.comparisons import mean_score
 from gtbench.report.detail_tables import REFERENCE, scaled_runs
-from gtbench.report.drawing import GREY, Picture, new_figure, short_name, style_of
+from gtbench.report.drawing import GREY, Picture, add_key, new_figure, short_name, style_of
 from gtbench.report.leaderboard import Board
 from gtbench.report.leaderboard_views import left_out, scope
 from gtbench.report.results import Results
 
 _SHORTEST = 0.01  # seconds, as records round them
 _MOST_NAMES = 10  # that fit beside their points; more are numbered, with a key
-_KEY_COLUMNS = 3
 _FRONTIER = "The line is the frontier: no other model is both faster and better than one on it. Tuning is not counted."
 
 
@@ -107,9 +104,8 @@ def _below_note(results: Results, below: pd.DataFrame, digits: int) -> str:
 
 
 def _scatter(results: Results, shown: pd.DataFrame, below: pd.DataFrame, score: str) -> Figure:
-    shown, count = shown.assign(seconds=shown["seconds"].clip(lower=_SHORTEST)), len(shown) + len(below)
-    key_rows = math.ceil(count / _KEY_COLUMNS) if count > _MOST_NAMES else 0
-    figure = new_figure(3.2 + 0.14 * key_rows)
+    shown = shown.assign(seconds=shown["seconds"].clip(lower=_SHORTEST))
+    figure = new_figure(3.2)
     axes, best = figure.subplots(), shown[shown["frontier"]].sort_values("seconds")
     axes.step(best["seconds"], best["score"], where="post", color="0.7", linewidth=0.8)
     styles = [style_of(results, model) for model in shown["model"]]
@@ -125,7 +121,7 @@ def _scatter(results: Results, shown: pd.DataFrame, below: pd.DataFrame, score: 
     figure.legend(loc="outside upper center", ncols=4, handletextpad=0, columnspacing=0.6)
     shown, below = (part.sort_values("score", ascending=False, kind="stable") for part in (shown, below))
     labels = {model: short_name(results.models[model].display) for model in [*shown["model"], *below["model"]]}
-    if key_rows:
+    if len(labels) > _MOST_NAMES:
         labels = _numbered_key(results, figure, labels | {model: f"{labels[model]} ↓" for model in below["model"]})
     figure.draw_without_rendering()
     figure.set_layout_engine(None)
@@ -137,14 +133,13 @@ def _numbered_key(results: Results, figure: Figure, names: dict[str, str]) -> di
     """List the models' names under the panel, and return the number that stands for each."""
     numbers = {model: str(number) for number, model in enumerate(names, start=1)}
     styles = [style_of(results, model) for model in names]
-    figure.legend(
+    add_key(
+        figure,
         [Line2D([], [], color=colour, marker=marker, markersize=3.5, linestyle="") for _, colour, marker in styles],
         [f"{numbers[model]} {name}" for model, name in names.items()],
-        loc="outside lower center",
-        ncols=_KEY_COLUMNS,
+        side="lower",
         fontsize=6,
         handletextpad=0,
-        columnspacing=0.3,
     )
     return numbers
 

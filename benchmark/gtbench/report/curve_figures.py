@@ -9,7 +9,18 @@ import seaborn
 from matplotlib.ticker import MaxNLocator
 
 from gtbench.protocol.splits import SplitKind
-from gtbench.report.drawing import BLUE, GREY, ORANGE, Picture, new_figure, panels_of, short_name, shortened, tick_at
+from gtbench.report.drawing import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Picture,
+    add_key,
+    new_figure,
+    panels_of,
+    short_name,
+    shortened,
+    tick_at,
+)
 from gtbench.report.formats import file_name
 from gtbench.report.leaderboard import training_share
 from gtbench.report.results import Results, Row
@@ -44,7 +55,7 @@ def tuning_figure(results: Results) -> Picture | None:
         list(dict.fromkeys(frame["split"])),
     )
     across = min(len(models), 6)
-    figure = new_figure(0.8 + 0.95 * math.ceil(len(models) / across), max(3.5, 1.17 * across))
+    figure = new_figure(0.6 + 0.95 * math.ceil(len(models) / across), max(3.5, 1.17 * across))
     colours, lines = seaborn.color_palette("colorblind", len(splits)), {}
     for axes, model in zip(panels_of(figure, len(models), across, sharey=True), models, strict=True):
         for order, (split, own) in enumerate(frame[frame["model"] == model].groupby("split", sort=False)):
@@ -56,7 +67,7 @@ def tuning_figure(results: Results) -> Picture | None:
         axes.set(title=short_name(results.models[model].display), ylim=(-_SHORTFALL_SHOWN, 0.3))
         axes.set_xticks(sorted({1, (most := frame["trials"].max()) // 2, most}))
         axes.set_yticks(range(-_SHORTFALL_SHOWN, 1, 2))
-    figure.legend(lines.values(), list(map(str, lines)), loc="outside upper center", ncols=6)
+    add_key(figure, list(lines.values()), list(map(str, lines)))
     figure.supxlabel("Trials")
     figure.supylabel("Best objective, less its final value")
     caption = (
@@ -87,7 +98,7 @@ def label_rate_figure(results: Results) -> Picture | None:
     rate = "shots" if frame["shots"].notna().all() else "percent"
     datasets, models = (list(dict.fromkeys(frame[name])) for name in ("dataset", "model"))
     across, lines = min(len(datasets), 2), {}
-    figure = new_figure(0.5 + 0.14 * math.ceil(len(models) / 3) + 1.6 * math.ceil(len(datasets) / across))
+    figure = new_figure(0.45 + 1.6 * math.ceil(len(datasets) / across))
     colours = seaborn.color_palette("colorblind" if len(models) <= 10 else "husl", len(models))
     for axes, dataset in zip(panels_of(figure, len(datasets), across), datasets, strict=True):
         points = frame[frame["dataset"] == dataset].sort_values(rate, kind="stable")
@@ -98,7 +109,7 @@ def label_rate_figure(results: Results) -> Picture | None:
         axes.set(xscale="log", title=shortened(results.heading(dataset), 24))
         tick_at(axes, {tick: f"{float(f'{tick:.2g}'):g}" for tick in points[rate]}, across)
     names = [short_name(results.models[model].display) for model in lines]
-    figure.legend(lines.values(), names, loc="outside upper center", ncols=3)
+    add_key(figure, list(lines.values()), names)
     figure.supxlabel("Training nodes a class" if rate == "shots" else "Training nodes (% of all)")
     figure.supylabel(f"Test {results.metric()} (%)")
     caption = (
@@ -121,7 +132,7 @@ def learning_figure(results: Results, row: Row, split: str) -> Picture | None:
     measures = ["training_loss", "validation_score", "validation_loss"]
     frame = pd.DataFrame(records, columns=["dataset", "run", "epoch", *measures]).astype(dict.fromkeys(measures, float))
     frame["validation_score"] *= 100
-    figure = new_figure(0.65 + 1.15 * frame["dataset"].nunique())
+    figure = new_figure(0.45 + 1.15 * frame["dataset"].nunique())
     panels, lines = figure.subplots(frame["dataset"].nunique(), 2, squeeze=False), {}
     for (losses, scores), (dataset, points) in zip(panels, frame.groupby("dataset", sort=False), strict=True):
         for _, run in points.groupby("run"):
@@ -134,7 +145,7 @@ def learning_figure(results: Results, row: Row, split: str) -> Picture | None:
             axes.set_title(f"{shortened(results.title(str(dataset)), 14)}: {what}")
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     names = [name.replace("_", " ") for name in lines]
-    figure.legend(lines.values(), names, loc="outside upper center", ncols=3, handlelength=1.4, columnspacing=0.8)
+    add_key(figure, list(lines.values()), names)
     figure.supxlabel("Epoch, counted over all stages")
     caption = (
         f"Learning curves of {row.display}, {split} split. Each line is a run, thinned to a dozen points. A stage that "

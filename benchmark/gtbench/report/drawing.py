@@ -14,6 +14,7 @@ import matplotlib.style
 import pandas as pd
 import seaborn
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -31,6 +32,7 @@ INTERVAL_KEY = (
     "Dots are paired runs, or graphs in a pooled estimate; bars are 95% intervals. By the tables' corrected test, a "
     "blue triangle is above zero, an orange one below, and a grey circle undecided."
 )
+_MOST_KEY_COLUMNS = 6
 _FAMILIES = {"GNN": (BLUE, "o"), "graph Transformer": (ORANGE, "s"), "control": (GREEN, "^")}
 # For letters that the main font lacks, where they are installed.
 _FURTHER_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Microsoft YaHei", "PingFang SC", "Arial Unicode MS")
@@ -109,6 +111,19 @@ def new_figure(height: float, width: float = COLUMN_INCHES) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
+def add_key(figure: Figure, handles: list[Artist], names: list[str], side: str = "upper", **style: Any) -> None:
+    """A legend in as many columns as fit. The figure grows by its height."""
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    style = {"loc": f"outside {side} center", "handlelength": 1.4, "handletextpad": 0.4, "columnspacing": 0.8, **style}
+    for columns in range(min(len(names), _MOST_KEY_COLUMNS), 0, -1):
+        legend = figure.legend(handles, names, ncols=columns, **style)
+        size = legend.get_window_extent(renderer)
+        if size.width <= figure.bbox.width or columns == 1:
+            figure.set_figheight(figure.get_figheight() + size.height / figure.dpi)
+            return
+        legend.remove()
+
+
 def panels_of(figure: Figure, count: int, across: int, **sharing: Any) -> list[Axes]:
     panels = list(figure.subplots(math.ceil(count / across), across, squeeze=False, **sharing).flat)
     for spare in panels[count:]:
@@ -128,7 +143,7 @@ def shortened(text: str, length: int = 34) -> str:
 
 
 def short_name(display: str) -> str:
-    """A model's, where three stand side by side in a column of a paper."""
+    """A model's, where several stand side by side."""
     return shortened(display, 18)
 
 
