@@ -213,7 +213,7 @@ def test_costs_from_many_machines_run_over_pages():
     results = made_up_results(lambda cell: [60, 61], datasets=["acm"], runs=2, studies=[])
     results.runs["machine"] = "processor " + results.runs["run"].astype(str)
     write_report(results, Path("out"))
-    assert len(pd.read_csv("out/tables/cost.csv")) == 23 * 2 * 2 and "Machine 2: processor 1" in compiled("out")
+    assert len(pd.read_csv("out/tables/cost.csv")) == 24 * 2 * 2 and "Machine 2: processor 1" in compiled("out")
 
 
 @pytest.mark.draws
