@@ -37,7 +37,7 @@ def _markdown(rows: list[list[str]]) -> str:
 def _margins(results: Results) -> str:
     datasets = results.begun("sparse")
     lines = [["", *map(results.title, datasets), "Pooled"]]
-    for split in results.splits:
+    for split in sorted(_SPLITS):
         for row in contenders(results, split):
             found = [margin.estimate for margin in margins(results, row, split).values()]
             lines.append([f"{split.title()}: {row.display}", *map(_points, found), _with_interval(pooled(found))])
