@@ -220,7 +220,7 @@ def test_rows_that_cannot_be_scaled_give_no_repeated_fit_and_no_false_record(fea
 def test_the_cpu_profile_plans_every_model_and_official_split_without_any_data(empty_cache, monkeypatch):
     monkeypatch.delenv("GTBENCH_MIRROR", raising=False)
     plan, full = make_plan(Request.of()), load_profile("paper")
-    drawn = make_plan(Request.of(models=full.models, studies=[]))
+    drawn = make_plan(Request.of(models=full.models, splits=["sparse", "dense"], studies=[]))
     official = make_plan(Request.of(models=full.models, datasets=full.official, splits="given"))
     main, searches = drawn.cells + official.cells, drawn.searches | official.searches
     assert {cell.model for cell in main} == set(builtin_names()["models"]) - {"swapgt_released"} and len(main) == 504
