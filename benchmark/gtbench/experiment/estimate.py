@@ -26,6 +26,7 @@ _SECONDS_A_NODE_AND_EPOCH = 15 / (6000 * 30)
 _EPOCHS_A_PATIENCE = 4  # in a typical fit
 _PROBE_SECONDS = 120
 LONGEST_FIT = 24 * 3600
+_Column = tuple[str, str]  # a graph's hash and a kind of split
 
 
 class Estimator:
@@ -34,13 +35,15 @@ class Estimator:
     def __init__(self, plan: Plan, cells: list[Cell]) -> None:
         self._plan, self._devices = plan, worker_devices(plan.request.resources)
         self._nodes = {name: dataset.describe().nodes or 0 for name, dataset in plan.roster.datasets.items()}
+        self._unread: dict[_Column, list[tuple[Cell, Store]]] = defaultdict(list)
         self._seconds: dict[tuple[object, ...], list[float]] = defaultdict(list)
         self._probed: dict[tuple[str, str, str], Cost] = {}
-        self._columns: dict[str, set[tuple[str, str]]] = defaultdict(set)  # by model, where it has timed fits
+        self._columns: dict[str, set[_Column]] = defaultdict(set)  # by model, where it has cells
         # The shipped times serve even for a store that does not use the shipped results.
         for store in [plan.store] + ([] if shipped("results") in plan.store.folders else [Store([shipped("results")])]):
             for cell in (line.cells[0] for line in store.index.cells.values()):
-                self._learn(cell, store)
+                self._unread[_column(cell)].append((cell, store))
+                self._columns[cell.model].add(_column(cell))
         resources = plan.request.resources
         if self._devices[0] == "cpu" and not resources.scheduler and resources.jobs != 0:
             with closing(_Prober(plan)) as prober:
@@ -56,7 +59,7 @@ class Estimator:
             return cost.once / (cell.trials + cell.runs) + cost.set_up + epochs * cost.epoch
         if known := self._most_alike(cell):
             return max(0.1, fmean(known) * rules.patience)
-        if others := self._seconds.get(_column(cell)):
+        if others := self._times(_column(cell)):
             return max(0.1, self._slowness(cell.model) * fmean(others) * rules.patience)
         return 0.5 + self._slowness(cell.model) * _SECONDS_A_NODE_AND_EPOCH * self._nodes[cell.dataset] * rules.patience
 
@@ -72,18 +75,25 @@ class Estimator:
 
     def _most_alike(self, cell: Cell) -> list[float]:
         """The times of the same model in the same column."""
-        return next(filter(None, map(self._seconds.get, _likenesses(cell))), [])
+        return next(filter(None, (self._times(_column(cell), *likeness) for likeness in _likenesses(cell))), [])
 
     def _slowness(self, model: str) -> float:
         """Its fits' time as a multiple of all models', in the columns that it has."""
-        own = sum(fmean(self._seconds[*column, model]) for column in self._columns[model])
-        average = sum(fmean(self._seconds[column]) for column in self._columns[model])
+        columns = [column for column in self._columns[model] if self._times(column, model)]
+        own = sum(fmean(self._times(column, model)) for column in columns)
+        average = sum(fmean(self._times(column)) for column in columns)
         return own / average if average else 1
 
     def _needs_probe(self, cell: Cell) -> bool:
         """Planning reads no built-in graph, and a small graph is trained sooner than it is probed."""
         large = not self._plan.roster.datasets[cell.dataset].builtin and self._nodes[cell.dataset] >= SAMPLE_SIZES[0]
         return large and not self._most_alike(cell) and not cell.awaits_base and _place(cell) not in self._probed
+
+    def _times(self, column: _Column, *likeness: object) -> list[float]:
+        """Seconds an epoch of patience. A column's records are read when first needed, since most plans need few."""
+        for cell, store in self._unread.pop(column, []):
+            self._learn(cell, store)
+        return self._seconds[*column, *likeness]
 
     def _learn(self, cell: Cell, store: Store) -> None:
         progress, seconds = cell.progress(store.records), []
@@ -93,10 +103,8 @@ class Estimator:
             alike = environment and (environment.device == "cpu") == (self._devices[0] == "cpu")
             if alike and not isinstance(fit, Failure):
                 seconds.append(fit.seconds / cell.conditions.patience)
-        for likeness in (*_likenesses(cell), _column(cell)):
-            self._seconds[likeness] += seconds
-        if seconds:
-            self._columns[cell.model].add(_column(cell))
+        for likeness in (*_likenesses(cell), ()):
+            self._seconds[*_column(cell), *likeness] += seconds
 
 
 class _Prober:
@@ -145,13 +153,12 @@ def _place(cell: Cell) -> tuple[str, str, str]:
     return cell.model, cell.dataset, cell.split
 
 
-def _column(cell: Cell) -> tuple[str, str]:
+def _column(cell: Cell) -> _Column:
     return cell.conditions.graph, cell.split
 
 
 def _likenesses(cell: Cell) -> list[tuple[object, ...]]:
-    own = (*_column(cell), cell.model)
-    return [(*own, cell.study, cell.conditions.training), (*own, cell.study), own]
+    return [(cell.model, cell.study, cell.conditions.training), (cell.model, cell.study), (cell.model,)]
 
 
 def duration(seconds: float) -> str:
