@@ -105,7 +105,7 @@ def _below_note(results: Results, below: pd.DataFrame, digits: int) -> str:
 
 def _scatter(results: Results, shown: pd.DataFrame, below: pd.DataFrame, score: str) -> Figure:
     shown = shown.assign(seconds=shown["seconds"].clip(lower=_SHORTEST))
-    figure = new_figure(3.2)
+    figure = new_figure(3.05)
     axes, best = figure.subplots(), shown[shown["frontier"]].sort_values("seconds")
     axes.step(best["seconds"], best["score"], where="post", color="0.7", linewidth=0.8)
     styles = [style_of(results, model) for model in shown["model"]]
@@ -118,7 +118,7 @@ def _scatter(results: Results, shown: pd.DataFrame, below: pd.DataFrame, score: 
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if np.ptp(np.log10(shown["seconds"])) < 2.5 else (1,)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    figure.legend(loc="outside upper center", ncols=4, handletextpad=0, columnspacing=0.6)
+    add_key(figure, *axes.get_legend_handles_labels())
     shown, below = (part.sort_values("score", ascending=False, kind="stable") for part in (shown, below))
     labels = {model: short_name(results.models[model].display) for model in [*shown["model"], *below["model"]]}
     if len(labels) > _MOST_NAMES:

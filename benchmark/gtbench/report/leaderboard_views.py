@@ -8,7 +8,7 @@ import seaborn
 
 from gtbench._files import builtin_names
 from gtbench._messages import plural
-from gtbench.report.drawing import Picture, new_figure, shortened, style_of
+from gtbench.report.drawing import Picture, add_key, new_figure, shortened, style_of
 from gtbench.report.formats import Entry, Table
 from gtbench.report.leaderboard import ANCHOR_RATING, FEW_LABELS, RESAMPLES, Board
 from gtbench.report.results import Results
@@ -97,7 +97,7 @@ def left_out(results: Results, board: Board) -> list[str]:
 
 def leaderboard_figure(results: Results, board: Board) -> Picture:
     frame = board.frame
-    figure = new_figure(0.75 + 0.15 * len(frame))
+    figure = new_figure(0.6 + 0.15 * len(frame))
     axes, labelled = figure.subplots(), set()
     for position, (model, one) in enumerate(frame.iterrows()):
         family, colour, marker = style_of(results, str(model))
@@ -111,7 +111,7 @@ def leaderboard_figure(results: Results, board: Board) -> Picture:
     axes.set_yticks(range(len(frame)), [name + part for name, part in zip(names, parts, strict=True)])
     axes.set(ylim=(len(frame) - 0.4, -0.6), xlabel=f"Elo over {scope(board)}")
     axes.grid(axis="x", color="0.9", linewidth=0.5)
-    figure.legend(loc="outside upper center", ncols=4, handletextpad=0, columnspacing=0.6)
+    add_key(figure, *axes.get_legend_handles_labels())
     caption = (
         f"Each model's Elo over {scope(board)}, with {results.models[frame.index[0]].display}{parts[0]} first. "
         "Bars are 95% intervals from resampling the graphs."
