@@ -107,7 +107,7 @@ class Pilot:
             earlier = [[trial for trial, _ in history] for history in histories]
             rules = [bars(replace(PROTOCOL.tuner, rungs=rungs), one) for rungs, one in zip(RUNGS, earlier, strict=True)]
             for config in next_cohort(PROTOCOL.tuner, search, earlier[0], seed):
-                results = self.fit(len(histories[0]), config._values(), PROTOCOL.training, rules)
+                results = self.fit(len(histories[0]), config._values(), PROTOCOL.training.for_trials, rules)
                 for history, result in zip(histories, results, strict=True):
                     history.append(result)
         return histories
@@ -134,7 +134,7 @@ def measure(cell: tuple[str, str, str], folder: Path) -> np.ndarray:
         ]
 
     measured = []
-    for name, training, tune in (("old", OLD_TRAINING, pilot.old), ("new", PROTOCOL.training, pilot.new)):
+    for name, training, tune in (("old", OLD_TRAINING, pilot.old), ("new", PROTOCOL.training.for_trials, pilot.new)):
         for rows in kept(name, rows_of, tune):
             _, _, unseen, _, _, config = max((row for row in rows if not row[0]), key=lambda row: row[1])
             reseeded = kept(f"seeds-{digest([config, name])}", pilot.reseeded, config, training)

@@ -111,6 +111,17 @@ def test_an_edited_profile_never_shares_a_table_with_the_old_one(workers, edit_p
         assert "an earlier protocol" in (earlier / "tables/dense.tex").read_text()
 
 
+def test_the_starting_patience_lengthens_runs_and_keeps_the_trials(whole_fits, edit_profile, command):
+    flags = f"--profile quick --models sgc --datasets {write_graph()} --splits dense --results results --runs 1"
+    flags += " --set lr=1e-30 features=row"  # so that nothing is learnt
+    assert command(flags)[0] == 0
+    edit_profile("quick", "patience = 15", "patience = 15, starting_patience = 20")
+    assert "To train: 1 fit," in command(f"{flags} --dry-run")[1]
+    assert command(f"{flags} --trials 3")[0] == 0
+    epochs = {(record["kind"], record["epochs"]) for record in stored_records("results")}
+    assert epochs == {("trial", 16), ("run", 16), ("run", 21)}
+
+
 def test_a_model_that_only_an_earlier_protocol_holds_can_still_be_named(whole_fits, edit_profile, command):
     flags = f"--profile quick --datasets {write_graph()} --results results"
     command(f"{flags} --models sgc gcn")

@@ -9,7 +9,7 @@ from sklearn import metrics as sklearn_metrics
 
 from gtbench import Config, GtbenchError, Model, Stage
 from gtbench.data.splits import evaluation_split
-from gtbench.experiment.metrics import scores_of
+from gtbench.experiment.metrics import constant_loss, scores_of
 from gtbench.experiment.trainer import Trainer, build, predict
 from gtbench.protocol.protocol import Training
 from helpers import DATA, make
@@ -57,6 +57,22 @@ def test_the_kept_weights_are_a_copy_of_the_best_epochs():
 def test_ties_go_to_the_lower_loss_and_a_better_loss_alone_resets_patience():
     outcome, weight = run(only=[(20, 0.1), (20, 0.5), (20, 0.2), (19, 1), (19, 1.2), (5, 1)])
     assert (weight, outcome.epochs) == (2, 8)
+
+
+def test_a_slow_starter_has_the_longer_patience_until_it_beats_a_constant_answer():
+    flat, learnt = (5, 0.01), (len(LABELS), 2)
+    rules, script = Training(99, patience=3, starting_patience=8), [*[flat] * 7, learnt]
+    outcome, weight = run(rules=rules, only=script)
+    assert (weight, outcome.epochs) == (8, 8 + 3)
+    assert run(rules=rules, only=[flat])[0].epochs == 1 + 8
+    assert run(rules=rules, only=[learnt, flat])[0].epochs == 1 + 3
+    assert run(rules=rules.for_trials, only=script)[0].epochs == 1 + 3
+    assert run(rules=Training(99, patience=9, starting_patience=2), only=[flat])[0].epochs == 1 + 9
+
+
+def test_the_constant_answer_is_the_classes_shares():
+    labels = np.array([0, 0, 2, 3])
+    assert constant_loss(labels) == pytest.approx(1.5 * np.log(2))
 
 
 def test_the_epoch_limit_is_recorded():

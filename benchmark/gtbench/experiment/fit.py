@@ -158,7 +158,8 @@ def train_and_score(fit: Fit, model_class: type[Model], data: GraphData, device:
         rungs[rung], bar = objective(output), fit.bars[rung]
         return bar is None or rungs[rung].rank >= bar.rank
 
-    trainer = Trainer(model, split.validation, data.labels[split.validation], conditions.metric, conditions.training)
+    rules = conditions.training.for_trials if fit.kind == "trial" else conditions.training
+    trainer = Trainer(model, split.validation, data.labels[split.validation], conditions.metric, rules)
     told = time.monotonic()
 
     def after_epoch() -> None:

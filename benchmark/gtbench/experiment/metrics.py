@@ -46,6 +46,12 @@ def merit_of(logits: Tensor, labels: np.ndarray, metric: str) -> Merit:
     return Merit(SCORES[metric](logits.numpy(), labels), abs(loss))
 
 
+def constant_loss(labels: np.ndarray) -> float:
+    """The lowest cross-entropy of one answer for all nodes, which is the classes' shares."""
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    return float(-(shares * np.log(shares)).sum())
+
+
 def scores_of(logits: Tensor, labels: np.ndarray) -> Scores:
     """Rounded as records keep them."""
     merits = {metric: rounded(merit_of(logits, labels, metric)) for metric in SCORES}

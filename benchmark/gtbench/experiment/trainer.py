@@ -16,7 +16,7 @@ from gtbench.contract.config import BareConfig
 from gtbench.contract.model import Model, enter_stage, learns, named_outputs, run_epoch
 from gtbench.contract.stage import Stage
 from gtbench.data.graph import GraphData
-from gtbench.experiment.metrics import merit_of
+from gtbench.experiment.metrics import constant_loss, merit_of
 from gtbench.nn.graph import Graph
 from gtbench.protocol.protocol import Training
 from gtbench.records.record import Merit, Point
@@ -71,11 +71,18 @@ class Trainer:
         self.epochs, self.hit_limit, self.cut = 0, False, False
         self.curve: list[Point] = []
         self._best: Checkpoint | None = None
+        self._lowest_loss, self._constant_loss = np.inf, constant_loss(labels)
 
     @property
     def status(self) -> str:
         best = self._best and f", best validation score {100 * self._best.merit.score:.2f} at epoch {self._best.epoch}"
         return f"epoch {self.epochs}{best or ''}"
+
+    @property
+    def _patience(self) -> int:
+        """A flat curve before any learning is a slow start, and no sign of convergence."""
+        has_started = self._lowest_loss < self._constant_loss
+        return self._rules.patience if has_started else max(self._rules.patience, self._rules.starting_patience)
 
     def train(
         self,
@@ -118,7 +125,7 @@ class Trainer:
                 for name, merit in merits.items():
                     if name not in records or (merit.rank > records[name]).any():
                         records[name], improved = np.maximum(merit.rank, records.get(name, merit.rank)), epoch
-                if epoch - improved >= rules.patience:
+                if epoch - improved >= self._patience:
                     return
             if at_rung:
                 with self._at_its_best() as best:
@@ -132,6 +139,7 @@ class Trainer:
         outputs = predict(self.model, self._nodes)
         merits = {name: merit_of(logits, self._labels, self._metric) for name, logits in outputs.items()}
         for name, merit in merits.items():
+            self._lowest_loss = min(self._lowest_loss, merit.loss)
             if self._best is None or merit.rank > self._best.merit.rank:
                 self._best = Checkpoint(self.epochs, self.model.stage, name, merit, self._weights())
         return merits

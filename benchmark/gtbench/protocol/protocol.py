@@ -47,6 +47,13 @@ class Training(Rules, frozen=True):
     # Validation follows each of a stage's first `validated_epochs`, and from then on every `stride`-th epoch.
     validated_epochs: Count = 0
     stride: Positive = 1
+    # A run's patience, if longer, until its validation loss has once been below that of every constant answer.
+    starting_patience: Count = 0
+
+    @property
+    def for_trials(self) -> "Training":
+        """Most trials that do not start have bad settings, whereas a run's settings have been seen to learn."""
+        return msgspec.structs.replace(self, starting_patience=0)
 
     def validates(self, epoch: int) -> bool:
         return epoch <= self.validated_epochs or epoch % self.stride == 0

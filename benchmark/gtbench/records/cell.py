@@ -32,6 +32,7 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
     validated_epochs: Count = 0
     stride: Positive = 1
     official: str = ""  # the content hash of the graph with its official split, where that is a file of its own
+    starting_patience: Count = 0
 
     @classmethod
     def of(cls, training: Training, **others: object) -> "Conditions":
@@ -39,7 +40,7 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
 
     @property
     def training(self) -> Training:
-        return Training(self.epochs, self.patience, self.validated_epochs, self.stride)
+        return Training(self.epochs, self.patience, self.validated_epochs, self.stride, self.starting_patience)
 
 
 class Cell(Struct, frozen=True, omit_defaults=True, dict=True):
@@ -77,8 +78,12 @@ class Cell(Struct, frozen=True, omit_defaults=True, dict=True):
         return self.config is None and not self.trials
 
     @cached_property
-    def _identity(self) -> str:
+    def _run_identity(self) -> str:
         return digest(msgspec.to_builtins(self.conditions))
+
+    @cached_property
+    def _trial_identity(self) -> str:
+        return digest(msgspec.to_builtins(msgspec.structs.replace(self.conditions, starting_patience=0)))
 
     def cohort_keys(self, earlier: History) -> dict[int, str]:
         """By number, the trials that follow the finished cohorts.
@@ -88,13 +93,13 @@ class Cell(Struct, frozen=True, omit_defaults=True, dict=True):
         numbers = range(len(earlier), min(len(earlier) + self.cohort, self.trials))
         if self.format == 1:
             failures = [trial.number for trial in earlier if isinstance(trial, Failure) and len(earlier) >= self.starts]
-            return {number: digest([self._identity, self.search, number, failures]) for number in numbers}
+            return {number: digest([self._trial_identity, self.search, number, failures]) for number in numbers}
         # Each key covers the one before, so the last cohort stands for all of them.
         past = digest([[trial.key, outcome(trial)] for trial in earlier[-self.cohort :]])
-        return {number: digest([self._identity, self.search, number, past]) for number in numbers}
+        return {number: digest([self._trial_identity, self.search, number, past]) for number in numbers}
 
     def run_key(self, config: Settings, number: int) -> str:
-        return digest([self._identity, config, number])
+        return digest([self._run_identity, config, number])
 
     def progress(self, records: Records) -> "Progress":
         """Of the ways through merged records, the one that has come furthest."""
