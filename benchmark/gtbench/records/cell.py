@@ -83,7 +83,8 @@ class Cell(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached_property
     def _trial_identity(self) -> str:
-        return digest(msgspec.to_builtins(msgspec.structs.replace(self.conditions, starting_patience=0)))
+        rules = msgspec.structs.asdict(self.conditions.training.for_trials)
+        return digest(msgspec.to_builtins(msgspec.structs.replace(self.conditions, **rules)))
 
     def cohort_keys(self, earlier: History) -> dict[int, str]:
         """By number, the trials that follow the finished cohorts.
