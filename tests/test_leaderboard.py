@@ -39,7 +39,8 @@ def test_the_worked_example():
 
 def test_the_shipped_leaderboard_is_a_plain_calculation_on_the_runs(shipped):
     runs = pd.read_csv(ROOT / "reports" / "runs.csv")
-    errors = 100 - runs.pivot(index=["dataset", "split", "run"], columns="model", values="test_accuracy")
+    runs["score"] = runs["test_roc_auc"].where(runs["dataset"].isin(["minesweeper", "tolokers"]), runs["test_accuracy"])
+    errors = 100 - runs.pivot(index=["dataset", "split", "run"], columns="model", values="score")
     models = list(errors.columns)
 
     def mean(values):
