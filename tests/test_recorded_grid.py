@@ -23,7 +23,7 @@ def text_files(root):
 
 def test_the_records_are_exactly_the_whole_cpu_profile(empty_cache):
     plan = make_plan(Request.of(results=ROOT / "results"))
-    assert len(plan.cells) == 712 and set(plan.store.index.protocols) == {plan.protocol.identity}
+    assert len(plan.cells) == 736 and set(plan.store.index.protocols) == {plan.protocol.identity}
     assert {cell.label for cell in plan.cells} == {
         one.cell.label for one in plan.store.index.listed(plan.protocol.identity)
     }
