@@ -6,6 +6,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
+import textalloc
 from scipy import optimize
 
 from gtbench.report.comparisons import compare, in_the_table, margins, ranking, standings
@@ -132,6 +133,21 @@ def test_a_crowded_cost_figure_numbers_its_points_as_its_key_does(shipped, monke
     lowest = expected.pop("Label propagation")
     assert placed == expected and len(placed) > 10
     assert f"Far below the panel: Label propagation ({lowest:.1f} in " in picture.caption
+
+
+def test_placing_labels_leaves_a_cost_figures_limits_as_they_were_laid_out(shipped, monkeypatch):
+    limits, place = [], textalloc.allocate
+
+    def allocate(axes, *arguments, **options):
+        limits.append(axes.axis())
+        place(axes, *arguments, **options)
+        limits.append(axes.axis())
+
+    monkeypatch.setattr("textalloc.allocate", allocate)
+    with styled():
+        cost_figure(shipped, "sparse")
+    before, after = limits
+    assert before == after
 
 
 def test_the_frontier():

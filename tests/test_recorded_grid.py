@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from matplotlib.image import imread
 
 from gtbench.experiment.plan import make_plan
 from gtbench.request import Request
@@ -44,6 +45,12 @@ def test_a_clone_without_data_trains_nothing_and_regenerates_the_committed_repor
     regenerated, committed = text_files(clone), text_files(ROOT)
     assert "reports/tables/versus_paper.md" in committed
     assert [name for name in regenerated | committed if regenerated.get(name) != committed.get(name)] == []
+
+
+def test_no_committed_figure_is_cut_off_at_its_edge():
+    images = {path.name: imread(path) for path in (ROOT / "reports/figures").glob("*.png")}
+    cut = [name for name, image in images.items() if min(image[[0, -1]].min(), image[:, [0, -1]].min()) < 1]
+    assert "leaderboard_cost.png" in images and cut == []
 
 
 def test_five_runs_keep_the_default_folders_and_the_recorded_baselines(command, workers):

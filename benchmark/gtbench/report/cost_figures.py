@@ -125,6 +125,7 @@ def _scatter(results: Results, shown: pd.DataFrame, below: pd.DataFrame, score: 
         labels = _numbered_key(results, figure, labels | {model: f"{labels[model]} ↓" for model in below["model"]})
     figure.draw_without_rendering()
     figure.set_layout_engine(None)
+    axes.autoscale(False)  # the labels' lines would widen the limits, and move the points under their labels
     _label_points(axes, [labels[model] for model in shown["model"]], shown[["seconds", "score"]].to_numpy())
     return figure
 
