@@ -22,5 +22,5 @@ lint: install
 	$(BIN)/mypy
 
 docs: install
-	$(BIN)/python docs/generate_models.py
-	$(BIN)/python docs/generate_findings.py
+	$(BIN)/python tools/generate_models.py
+	$(BIN)/python tools/generate_findings.py

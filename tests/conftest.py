@@ -7,9 +7,9 @@ from hypothesis import HealthCheck, settings
 from matplotlib.figure import Figure
 
 from gtbench.cli.main import main
-from gtbench.experiment.fit import prepare_process
 from gtbench.protocol import profile
-from gtbench.report import drawing
+from gtbench.report.figures import drawing
+from gtbench.runner.fit import prepare_process
 from helpers import InProcessExecutor
 
 BLANK = drawing.rendered(Figure(figsize=(0.1, 0.1)))
@@ -59,7 +59,7 @@ def whole_fits(monkeypatch):
 
 
 def _in_process(monkeypatch, executor):
-    for module in ("experiment.completion", "cli.verify", "cli.predict"):
+    for module in ("runner.completion", "cli.verify", "cli.predict"):
         monkeypatch.setattr(f"gtbench.{module}.open_executor", lambda resources: executor)
     return executor.fits
 

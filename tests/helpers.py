@@ -14,18 +14,18 @@ import pytest
 import torch
 
 from gtbench._files import builtin_names
-from gtbench.contract.registry import Registry
+from gtbench.analysis.results import load_results
 from gtbench.data.graph import GraphData
 from gtbench.data.shared import GraphReference
 from gtbench.data.splits import evaluation_split
-from gtbench.experiment.checks import Checks, small_graph
-from gtbench.experiment.completion import complete
-from gtbench.experiment.fit import execute
-from gtbench.experiment.plan import make_plan
-from gtbench.experiment.trainer import build
-from gtbench.records.lookup import find_protocol
-from gtbench.report.results import load_results
+from gtbench.model.registry import Registry
 from gtbench.request import Request
+from gtbench.runner.checks import Checks, small_graph
+from gtbench.runner.completion import complete
+from gtbench.runner.fit import execute
+from gtbench.runner.plan import make_plan
+from gtbench.runner.trainer import build
+from gtbench.store.lookup import find_protocol
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLES = ROOT / "tests" / "samples"

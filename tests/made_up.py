@@ -8,11 +8,11 @@ import random
 import sys
 from collections import defaultdict
 
-from gtbench.experiment.plan import make_plan
-from gtbench.records.lines import append
-from gtbench.records.record import Environment, Failure, Merit, Point, Run, Scores, Trial
-from gtbench.report.results import load_results
+from gtbench.analysis.results import load_results
 from gtbench.request import Request
+from gtbench.runner.plan import make_plan
+from gtbench.store.lines import append
+from gtbench.store.record import Environment, Failure, Merit, Point, Run, Scores, Trial
 
 MACHINE = Environment(machine="made up")
 

@@ -13,13 +13,13 @@ import torch
 import gtbench
 from gtbench.data.catalog import open_dataset
 from gtbench.data.splits import evaluation_split
-from gtbench.experiment.plan import make_plan
-from gtbench.experiment.weights import Header, Weights
-from gtbench.report.curve_figures import label_rate_figure, tuning_figure
-from gtbench.report.drawing import add_key, new_figure, styled, tick_at
+from gtbench.report.figures.curves import label_rate_figure, tuning_figure
+from gtbench.report.figures.drawing import add_key, new_figure, styled, tick_at
 from gtbench.report.markup import authored, figure_text, html_text, latex_text, markdown_text
 from gtbench.report.studies import study_results
 from gtbench.request import Request
+from gtbench.runner.plan import make_plan
+from gtbench.runner.weights import Header, Weights
 from helpers import DATA, GTBENCH, SAMPLES, results_of, stored_records, train_cells, write_graph, write_plugin
 from made_up import made_up_results
 
@@ -270,7 +270,7 @@ def test_words_cost_no_refit_and_an_edit_makes_the_row_stale(place, command, wor
 def test_a_model_that_format_1_knew_by_its_bytes_keeps_its_records(workers, monkeypatch):
     path, options = write_plugin("models/mine.py"), {"models": ["mine"], "trials": 0}
     with monkeypatch.context() as released:
-        released.setattr("gtbench.contract.registry.behaviour_hash", lambda code: code.content_hash)
+        released.setattr("gtbench.model.registry.behaviour_hash", lambda code: code.content_hash)
         train_cells(**options)
     (plan,) = Path("store/records").glob("plan-*")
     lines = [json.loads(line) for line in plan.read_text().splitlines()]

@@ -12,10 +12,10 @@ import torch
 from torch_geometric.data import Data
 
 import gtbench
-from gtbench.experiment import devices, executors
-from gtbench.records.lines import encoded
-from gtbench.records.record import Environment
 from gtbench.request import Request, Resources
+from gtbench.runner import devices, executors
+from gtbench.store.lines import encoded
+from gtbench.store.record import Environment
 from helpers import DATA, ROOT, SAMPLES, builtin_models, record_files, train_cells, write_graph, write_plugin
 
 
@@ -156,7 +156,7 @@ def test_predictions_are_mostly_right_where_the_truth_is_known(command, workers)
 
 
 def test_speed_writes_both_times_and_their_ratio(command, monkeypatch):
-    monkeypatch.setattr("gtbench.experiment.speed._ROUNDS", 1)
+    monkeypatch.setattr("gtbench.runner.speed._ROUNDS", 1)
     assert command("speed --datasets csbm --splits sparse --profile quick --reports out")[0] == 0
     table = pd.read_csv("out/tables/speed.csv")
     assert ",".join(table.columns) == "model,dataset,split,plain_seconds,fast_seconds,ratio,stock_seconds,stock_ratio"

@@ -14,12 +14,12 @@ import gtbench
 import gtbench.nn
 from gtbench import GtbenchError, Stage
 from gtbench._files import builtin_names
-from gtbench.contract.model import enter_stage, learns, run_epoch
 from gtbench.data.splits import evaluation_split
 from gtbench.data.synthetic import contextual_block_model
-from gtbench.experiment.checks import Checks, logits_of
-from gtbench.experiment.fit import execute
-from gtbench.nn import features as feature_layouts
+from gtbench.model.model import enter_stage, learns, run_epoch
+from gtbench.nn.layers import features as feature_layouts
+from gtbench.runner.checks import Checks, logits_of
+from gtbench.runner.fit import execute
 from helpers import (
     DATA,
     ROOT,

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from gtbench.contract.model import learns, run_epoch
-from gtbench.experiment.checks import Checks, logits_of
-from gtbench.nn import features as feature_layouts
+from gtbench.model.model import learns, run_epoch
+from gtbench.nn.layers import features as feature_layouts
+from gtbench.runner.checks import Checks, logits_of
 from helpers import builtin_models, close, every_model, make, odd_graphs, results_of, shaken, write_graph
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")

@@ -8,8 +8,8 @@ import torch
 from torch_geometric.data import Data
 
 from gtbench import GtbenchError
+from gtbench.data.builtin_readers import read_wikics
 from gtbench.data.catalog import open_dataset, registered_datasets
-from gtbench.data.published import read_wikics
 from helpers import DATA, train_cells, write_graph
 
 # Nodes, edges, features, classes, homophily, non-zero features, isolated nodes, unlabelled nodes.

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from gtbench.cli.arguments import COMMANDS
-from gtbench.report import drawing
-from gtbench.report.drawing import rendered
+from gtbench.report.figures import drawing
+from gtbench.report.figures.drawing import rendered
 from helpers import ROOT
 from test_datasets import mirrored
 from test_report import compiled
@@ -49,10 +49,9 @@ def test_the_authors_page_gives_what_it_promises(command, whole_fits, monkeypatc
     assert "The restart α" in compiled(report)
 
 
-@pytest.mark.parametrize("folder", ["docs", "tests/release-1"])
 @pytest.mark.parametrize(("page", "ending"), [("add-a-model.md", "mine &"), ("your-own-graph.md", "SwapGT")])
-def test_the_guides_end_in_a_latex_table(folder, page, ending, command, workers):
-    tables = [content for content in followed(ROOT / folder / page, command) if r"\toprule" in content]
+def test_the_guides_end_in_a_latex_table(page, ending, command, workers):
+    tables = [content for content in followed(ROOT / "docs" / page, command) if r"\toprule" in content]
     assert tables and all(ending in re.sub(r"\\textsuperscript\{\w+\}", "", table) for table in tables)
 
 
@@ -60,7 +59,7 @@ def test_the_guides_end_in_a_latex_table(folder, page, ending, command, workers)
     ("script", "name"), [("generate_models.py", "models.md"), ("generate_findings.py", "case-study.md")]
 )
 def test_the_generated_pages_are_current(script, name):
-    page = runpy.run_path(str(ROOT / "docs" / script))["page"]()
+    page = runpy.run_path(str(ROOT / "tools" / script))["page"]()
     assert (ROOT / "docs" / name).read_text(encoding="utf-8") == page, "run: make docs"
 
 

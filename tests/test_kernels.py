@@ -6,8 +6,8 @@ import torch
 from scipy import sparse
 
 from gtbench.nn import Linear, Pattern, head_mix, head_scores, merge_heads, product, split_heads
-from gtbench.nn.masks import keep_mask
-from gtbench.nn.sparse import SparseMatrix
+from gtbench.nn.layers.masks import keep_mask
+from gtbench.nn.layers.sparse import SparseMatrix
 
 CPU = torch.device("cpu")
 WIDTHS = [1, 7, 8, 12, 16, 31, 32, 64, 70, 96, 128]
@@ -89,7 +89,7 @@ def test_the_products_of_attention(length, heads, width):
 
 @pytest.mark.parametrize("columns", [7, 64, 200])
 def test_dense_products_stay_float32_in_every_layout(columns, monkeypatch):
-    monkeypatch.setattr("gtbench.nn.dense.loop_is_faster", lambda: True)
+    monkeypatch.setattr("gtbench.nn.layers.dense.loop_is_faster", lambda: True)
     agrees(product, torch.matmul, (701, 130), (130, columns))
     agrees(
         lambda left, right: product(left.T, right.T), lambda left, right: left.T @ right.T, (130, 701), (columns, 130)

@@ -7,9 +7,10 @@ import torch
 from gtbench.data.graph import GraphData
 from gtbench.data.splits import evaluation_split
 from gtbench.data.synthetic import contextual_block_model
-from gtbench.experiment import estimate, fit, probe
-from gtbench.nn import approximate, eigenpairs, most_similar, top_pagerank
+from gtbench.nn import eigenpairs, most_similar, top_pagerank
 from gtbench.nn.graph import Graph
+from gtbench.nn.precompute import approximate
+from gtbench.runner import estimate, fit, probe
 from helpers import DATA, builtin_models, dense_operator, features, stored_records, train_cells, write_graph
 
 

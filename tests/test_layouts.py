@@ -16,8 +16,8 @@ from gtbench import GtbenchError
 from gtbench.data import limits
 from gtbench.data.catalog import open_dataset
 from gtbench.data.graph import GraphData
-from gtbench.experiment.plan import make_plan
 from gtbench.request import Request
+from gtbench.runner.plan import make_plan
 from helpers import DATA, SAMPLES
 from test_tables import load
 

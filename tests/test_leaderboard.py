@@ -9,12 +9,12 @@ import pytest
 import textalloc
 from scipy import optimize
 
-from gtbench.report.comparisons import compare, in_the_table, margins, ranking, standings
-from gtbench.report.cost_figures import cost_figure, frontier, typical_seconds
-from gtbench.report.drawing import styled
-from gtbench.report.leaderboard import boards, elo
+from gtbench.analysis.comparisons import compare, in_the_table, margins, ranking, standings
+from gtbench.analysis.leaderboard import boards, elo
+from gtbench.analysis.results import Row
+from gtbench.report.figures.cost import cost_figure, frontier, typical_seconds
+from gtbench.report.figures.drawing import styled
 from gtbench.report.leaderboard_views import leaderboard_figure
-from gtbench.report.results import Row
 from gtbench.report.verdict import verdict
 from helpers import ROOT, results_of, write_graph, write_plugin
 from made_up import made_up_results

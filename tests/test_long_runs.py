@@ -34,7 +34,7 @@ def unbroken(monkeypatch):
     Path("own/helper.py").write_text("")
     shutil.copytree(SAMPLES / "clean", "own/clean")
     with monkeypatch.context() as patch:
-        patch.setattr("gtbench.experiment.completion.open_executor", lambda resources: InProcessExecutor())
+        patch.setattr("gtbench.runner.completion.open_executor", lambda resources: InProcessExecutor())
         train_cells(
             models=["gprgnn", "mine"], plugins=["own/mine.py"], datasets=["own/clean"], trials=8, runs=3, results="calm"
         )

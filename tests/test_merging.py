@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from gtbench import request
-from gtbench.experiment import fit
+from gtbench.runner import fit
 from helpers import ROOT, record_files, results_of, stored_records, train_cells, write_plugin
 
 STORES = ROOT / "tests" / "stores"

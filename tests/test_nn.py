@@ -9,12 +9,14 @@ from torch.func import functional_call
 from gtbench import GtbenchError
 from gtbench.data.graph import GraphData
 from gtbench.data.synthetic import contextual_block_model
-from gtbench.nn import FeatureLinear, Pattern, adjacency, attention, hops, neighbours
-from gtbench.nn import features as feature_layouts
+from gtbench.nn import FeatureLinear, Pattern, adjacency
 from gtbench.nn.graph import Graph
-from gtbench.nn.masks import dropout, keep_mask
-from gtbench.nn.pagerank import top_pagerank
-from gtbench.nn.spectrum import eigenpairs
+from gtbench.nn.layers import attention, hops
+from gtbench.nn.layers import features as feature_layouts
+from gtbench.nn.layers.masks import dropout, keep_mask
+from gtbench.nn.precompute import neighbours
+from gtbench.nn.precompute.pagerank import top_pagerank
+from gtbench.nn.precompute.spectrum import eigenpairs
 from helpers import (
     ALL,
     DATA,

@@ -11,11 +11,11 @@ import pytest
 import torch
 
 from gtbench import _machine
-from gtbench.contract.registry import Registry
 from gtbench.data.catalog import registered_datasets
-from gtbench.experiment import devices
-from gtbench.experiment.executors import worker_devices
+from gtbench.model.registry import Registry
 from gtbench.request import Resources
+from gtbench.runner import devices
+from gtbench.runner.executors import worker_devices
 from helpers import ROOT, record_files, start, stored_records, wait_until, write_graph, write_plugin
 
 LINE = "--profile quick --models sgc --splits dense --trials 0 --results store"

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 from gtbench import Config, GtbenchError, Model, request
-from gtbench.contract.model import has_own_step
-from gtbench.contract.registry import Registry
-from gtbench.experiment.plan import make_plan
+from gtbench.model.model import has_own_step
+from gtbench.model.registry import Registry
 from gtbench.nn import FeatureLinear
 from gtbench.request import Request
+from gtbench.runner.plan import make_plan
 from helpers import PLUGIN, SAMPLES, results_of, stored_records, train_cells, write_graph, write_plugin
 
 
@@ -44,7 +44,7 @@ def test_a_new_model_passes_the_checks_and_is_never_overwritten(command):
         ("self.graph.x[nodes]", "self.graph.x[nodes] * (int(self.graph._hash, 16) % 97)", "validation and test labels"),
         (
             "        BEHAVIOUR",
-            "        from gtbench.experiment.checks import small_graph\n"
+            "        from gtbench.runner.checks import small_graph\n"
             "        return torch.eye(3)[small_graph().labels][nodes] + 0 * self.first.bias.sum()",
             "no label leak: it knows validation and test labels",
         ),
@@ -165,14 +165,13 @@ def test_a_model_may_use_the_name_step_for_something_else(own, workers):
     assert not progress.failures and progress.runs[0].curve[0].training_loss > 0
 
 
-def test_a_users_own_keeps_a_name_that_gtbench_took_later(command, workers):
-    write_plugin("models/gcnii.py", "gcnii")
+def test_a_users_own_may_not_take_a_built_in_name(command, workers):
     shutil.copytree(SAMPLES / "clean", "cora")
-    status, _, errors = command(
-        "--profile quick --models gcnii --datasets cora --trials 0 --results store --reports out"
-    )
-    assert status == 0 and errors.count("takes the place of the built-in") == 2
-    assert {(fit.model.builtin, len(fit.graph.open().labels)) for fit in workers} == {(False, 45)}
+    status, _, errors = command("--profile quick --models sgc --datasets cora")
+    assert status == 2 and "rename the folder" in errors
+    write_plugin("models/gcnii.py", "gcnii")
+    status, _, errors = command("--profile quick --models gcnii")
+    assert status == 2 and "'gcnii' is taken" in errors and not workers
 
 
 def test_a_model_without_its_package_says_what_to_install_and_the_others_run(command, workers, monkeypatch):

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from matplotlib.image import imread
 
-from gtbench.experiment.plan import make_plan
 from gtbench.request import Request
+from gtbench.runner.plan import make_plan
 from helpers import ROOT, python, write_graph
 from test_report import compiled
 

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gtbench.report.comparisons import margins, ranking
-from gtbench.report.detail_tables import cost_frame
+from gtbench.analysis.comparisons import margins, ranking
+from gtbench.analysis.published import published_figures, versus_paper
+from gtbench.analysis.results import CellResult, Row
+from gtbench.report.figures.studies import study_figure
 from gtbench.report.findings import findings
-from gtbench.report.formats import to_latex, to_markdown
-from gtbench.report.published import published_figures, versus_paper
-from gtbench.report.published_tables import published_table, versus_tables
-from gtbench.report.results import CellResult, Row
-from gtbench.report.score_tables import main_table
 from gtbench.report.studies import study_results
-from gtbench.report.study_figures import study_figure
+from gtbench.report.tables.details import cost_frame
+from gtbench.report.tables.formats import to_latex, to_markdown
+from gtbench.report.tables.scores import main_table
+from gtbench.report.tables.versus_authors import published_table, versus_tables
 from gtbench.report.write import write_report
 from helpers import write_graph, write_plugin
 from made_up import made_up_results

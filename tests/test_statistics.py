@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, strategies
 from scipy import stats
 
-from gtbench.report import statistics
-from gtbench.report.statistics import Estimate
+from gtbench.analysis import statistics
+from gtbench.analysis.statistics import Estimate
 
 
 def test_mean_and_deviation():

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from gtbench import GtbenchError
-from gtbench.records.store import Store
+from gtbench.store.store import Store
 from helpers import numbers_in, record_files, results_of, stored_records, train_cells, write_graph
 from made_up import lifelike_store
 

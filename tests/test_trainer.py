@@ -9,9 +9,9 @@ from sklearn import metrics as sklearn_metrics
 
 from gtbench import Config, GtbenchError, Model, Stage
 from gtbench.data.splits import evaluation_split
-from gtbench.experiment.metrics import constant_loss, scores_of
-from gtbench.experiment.trainer import Trainer, build, predict
 from gtbench.protocol.protocol import Training
+from gtbench.runner.metrics import constant_loss, scores_of
+from gtbench.runner.trainer import Trainer, build, predict
 from helpers import DATA, make
 
 SPLIT = evaluation_split(DATA, "dense", 0)

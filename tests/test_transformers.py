@@ -15,8 +15,8 @@ from torch_geometric.utils import add_self_loops
 
 from gtbench.data.splits import evaluation_split
 from gtbench.data.synthetic import contextual_block_model
-from gtbench.experiment.trainer import build
 from gtbench.nn import EncoderBlock
+from gtbench.runner.trainer import build
 from helpers import (
     ALL,
     DATA,

@@ -12,15 +12,15 @@ from msgspec import structs
 from gtbench import BareConfig, Model, Study, decay, learning_rate, setting
 from gtbench._files import builtin_names
 from gtbench.data.graph import GraphData
-from gtbench.experiment import tuner
-from gtbench.experiment.fit import TRIAL_SEED, execute
-from gtbench.experiment.plan import make_plan
-from gtbench.experiment.search import Search
 from gtbench.nn.graph import Graph
 from gtbench.protocol.profile import load_profile
 from gtbench.protocol.protocol import Tuner
-from gtbench.records.record import Merit, Trial
 from gtbench.request import Request
+from gtbench.runner import tuner
+from gtbench.runner.fit import TRIAL_SEED, execute
+from gtbench.runner.plan import make_plan
+from gtbench.runner.search import Search
+from gtbench.store.record import Merit, Trial
 from helpers import DATA, builtin_models, numbers_in, results_of, stored_records, train_cells
 
 TUNER = Tuner(cohort=4, startup_trials=4, rungs=(10, 30))

@@ -11,8 +11,8 @@ from torch_geometric import nn as pyg
 from torch_geometric.nn.attention import PolynormerAttention
 from torch_geometric.utils import add_self_loops
 
-from gtbench.contract.model import enter_stage, run_epoch
 from gtbench.data.graph import GraphData
+from gtbench.model.model import enter_stage, run_epoch
 from helpers import (
     ALL,
     DATA,

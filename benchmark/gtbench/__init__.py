@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gtbench._api import fit, run
     from gtbench._messages import GtbenchError
-    from gtbench.contract.config import BareConfig, Config, decay, depth, learning_rate, rate, setting, width
-    from gtbench.contract.model import Model
-    from gtbench.contract.stage import Stage
-    from gtbench.contract.study import Study
-    from gtbench.contract.tokenized import TokenConfig, TokenTransformer
+    from gtbench.model.config import BareConfig, Config, decay, depth, learning_rate, rate, setting, width
+    from gtbench.model.model import Model
+    from gtbench.model.stage import Stage
+    from gtbench.model.study import Study
+    from gtbench.model.tokenized import TokenConfig, TokenTransformer
     from gtbench.nn.graph import Graph
 
 __all__ = [
@@ -40,11 +40,11 @@ __all__ = [
 _HOMES = {
     "_api": ("fit", "run"),
     "_messages": ("GtbenchError",),
-    "contract.config": ("BareConfig", "Config", "decay", "depth", "learning_rate", "rate", "setting", "width"),
-    "contract.model": ("Model",),
-    "contract.stage": ("Stage",),
-    "contract.study": ("Study",),
-    "contract.tokenized": ("TokenConfig", "TokenTransformer"),
+    "model.config": ("BareConfig", "Config", "decay", "depth", "learning_rate", "rate", "setting", "width"),
+    "model.model": ("Model",),
+    "model.stage": ("Stage",),
+    "model.study": ("Study",),
+    "model.tokenized": ("TokenConfig", "TokenTransformer"),
     "nn.graph": ("Graph",),
 }
 

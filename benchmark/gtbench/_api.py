@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import astuple
 
-from gtbench.contract.model import Model
+from gtbench.analysis.results import Results, load_results
 from gtbench.data.shared import GraphReference
-from gtbench.experiment.completion import complete
-from gtbench.experiment.executors import worker_devices
-from gtbench.experiment.fit import as_a_worker, outputs_of, train_and_score
-from gtbench.experiment.plan import Plan, make_plan
-from gtbench.experiment.prediction import Subject, prediction_frame
-from gtbench.records.frames import RUN_COLUMNS, frames, recorded
-from gtbench.records.index import Listed
-from gtbench.records.record import Point
+from gtbench.model.model import Model
 from gtbench.report.publish import publish
-from gtbench.report.results import Results, load_results
 from gtbench.request import Request
+from gtbench.runner.completion import complete
+from gtbench.runner.executors import worker_devices
+from gtbench.runner.fit import as_a_worker, outputs_of, train_and_score
+from gtbench.runner.plan import Plan, make_plan
+from gtbench.runner.prediction import Subject, prediction_frame
+from gtbench.store.frames import RUN_COLUMNS, frames, recorded
+from gtbench.store.index import Listed
+from gtbench.store.record import Point
 
 
 def run(models: Sequence[Any] | Any = None, datasets: Sequence[Any] | Any = None, **options: Any) -> pd.DataFrame:

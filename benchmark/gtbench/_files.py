@@ -39,11 +39,6 @@ def builtin_names() -> dict[str, list[str]]:
     return tomllib.loads((PACKAGE / "builtin.toml").read_text(encoding="utf-8"))
 
 
-def reserved_names(kind: str) -> list[str]:
-    """The built-in models or datasets whose names no user's own may have."""
-    return [name for name in builtin_names()[kind] if name not in builtin_names()["yielding"]]
-
-
 def table_order(name: str, kind: str) -> tuple[int, str]:
     """A sort key: built-in models or datasets in the paper's order, then the user's."""
     names = builtin_names()[kind]

@@ -12,8 +12,8 @@ from gtbench._names import normalise, resolve
 from gtbench.protocol.profile import DEFAULT, Profile, load_profile
 from gtbench.protocol.protocol import METRICS, Overrides, Protocol
 from gtbench.protocol.splits import SplitKind
-from gtbench.records.five_runs import folder_label
-from gtbench.records.store import Store
+from gtbench.store.five_runs import folder_label
+from gtbench.store.store import Store
 
 SCRATCH = Path("gtbench-output")
 _LISTS = ("models", "datasets", "splits", "studies", "plugins", "device")

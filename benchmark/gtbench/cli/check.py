@@ -5,9 +5,9 @@ from argparse import Namespace
 from gtbench._messages import GtbenchError
 from gtbench._names import find, resolve
 from gtbench.cli.main import FAILED
-from gtbench.contract.registry import Registry, explain, folder_of
-from gtbench.experiment.checks import Checks
-from gtbench.experiment.fit import prepare_process
+from gtbench.model.registry import Registry, explain, folder_of
+from gtbench.runner.checks import Checks
+from gtbench.runner.fit import prepare_process
 
 
 def main(arguments: Namespace) -> int:

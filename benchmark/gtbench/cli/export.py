@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from gtbench._files import members_of, require_target, reserved_names
+from gtbench._files import builtin_names, members_of, require_target
 from gtbench._messages import GtbenchError, notice, plural
 from gtbench._names import find
 from gtbench.data.arrays import EXPORT_MARK, write_npz
@@ -18,7 +18,7 @@ def main(arguments: Namespace) -> int:
     (kind,) = request.selection.splits or ()
     if out.suffix != ".npz":
         raise GtbenchError(f"export writes an .npz file, and {out} is not named so")
-    if clash := find(out.stem, reserved_names("datasets")):
+    if clash := find(out.stem, builtin_names()["datasets"]):
         raise GtbenchError(
             f"a graph in {out} would be called {clash}, like the built-in one; try {out.stem}-{kind}.npz"
         )

@@ -5,9 +5,9 @@ from argparse import Namespace
 from tabulate import tabulate
 
 from gtbench._messages import notice
-from gtbench.contract.config import settings_of
-from gtbench.contract.registry import Registry
 from gtbench.data.catalog import registered_datasets
+from gtbench.model.config import settings_of
+from gtbench.model.registry import Registry
 from gtbench.protocol.profile import load_profile, profile_names
 
 

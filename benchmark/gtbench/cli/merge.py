@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from gtbench._messages import notice, plural
 from gtbench.protocol.profile import DEFAULT
-from gtbench.records.lookup import is_earlier
-from gtbench.records.merge import merge
-from gtbench.records.store import Store
 from gtbench.request import Request
+from gtbench.store.lookup import is_earlier
+from gtbench.store.merge import merge
+from gtbench.store.store import Store
 
 
 def main(arguments: Namespace) -> int:

@@ -11,22 +11,22 @@ import torch
 from gtbench._files import require_target, write_text
 from gtbench._messages import GtbenchError, notice, plural
 from gtbench._names import resolve
+from gtbench.analysis.statistics import mean_and_deviation
 from gtbench.cli.main import FAILED
 from gtbench.data.graph import UNLABELLED, GraphData
 from gtbench.data.splits import Split
-from gtbench.experiment.completion import complete
-from gtbench.experiment.dispatch import run_fits
-from gtbench.experiment.executors import open_executor, worker_devices
-from gtbench.experiment.fit import Outputs, as_a_worker
-from gtbench.experiment.metrics import scores_of
-from gtbench.experiment.prediction import Subject, prediction_frame, restored
-from gtbench.experiment.roster import roster_of
-from gtbench.experiment.weights import Header, Weights, holds_weights
 from gtbench.protocol.protocol import METRICS
-from gtbench.records.record import Failure, Run
-from gtbench.report.formats import to_csv
-from gtbench.report.statistics import mean_and_deviation
+from gtbench.report.tables.formats import to_csv
 from gtbench.request import Request
+from gtbench.runner.completion import complete
+from gtbench.runner.dispatch import run_fits
+from gtbench.runner.executors import open_executor, worker_devices
+from gtbench.runner.fit import Outputs, as_a_worker
+from gtbench.runner.metrics import scores_of
+from gtbench.runner.prediction import Subject, prediction_frame, restored
+from gtbench.runner.roster import roster_of
+from gtbench.runner.weights import Header, Weights, holds_weights
+from gtbench.store.record import Failure, Run
 
 _COLUMNS = ["id", "label", "probability"]
 

@@ -5,15 +5,15 @@ from argparse import Namespace
 from pathlib import Path
 
 from gtbench._messages import notice
-from gtbench.records.lookup import find_protocol, is_earlier, require_recorded
+from gtbench.analysis.leaderboard import boards
+from gtbench.analysis.results import Results, load_results
 from gtbench.report.findings import headline
-from gtbench.report.formats import to_terminal
-from gtbench.report.leaderboard import boards
 from gtbench.report.publish import publish
-from gtbench.report.results import Results, load_results
-from gtbench.report.score_tables import main_table
+from gtbench.report.tables.formats import to_terminal
+from gtbench.report.tables.scores import main_table
 from gtbench.report.verdict import verdict
 from gtbench.request import Request
+from gtbench.store.lookup import find_protocol, is_earlier, require_recorded
 
 
 def main(arguments: Namespace) -> int:

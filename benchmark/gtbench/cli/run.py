@@ -10,8 +10,8 @@ from gtbench.request import Request
 
 def main(arguments: Namespace) -> int:
     request = Request.from_arguments(arguments)  # bad values are told before the slow imports
-    from gtbench.experiment.completion import announce, complete
-    from gtbench.experiment.plan import make_plan
+    from gtbench.runner.completion import announce, complete
+    from gtbench.runner.plan import make_plan
 
     plan, failed = make_plan(request), []
     if arguments.dry_run:

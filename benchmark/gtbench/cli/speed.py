@@ -10,12 +10,12 @@ from gtbench._files import write_text
 from gtbench._machine import describe_machine
 from gtbench._messages import GtbenchError, notice
 from gtbench.data.download import UnavailableError
-from gtbench.experiment.fit import prepare_process
-from gtbench.experiment.plan import fixed_fields, settled_protocol
-from gtbench.experiment.roster import roster_of
-from gtbench.experiment.speed import seconds_an_epoch, timed_config
-from gtbench.report.formats import to_csv
+from gtbench.report.tables.formats import to_csv
 from gtbench.request import Request, keep_scratch_out_of_git
+from gtbench.runner.fit import prepare_process
+from gtbench.runner.plan import fixed_fields, settled_protocol
+from gtbench.runner.roster import roster_of
+from gtbench.runner.speed import seconds_an_epoch, timed_config
 
 _COLUMNS = ["model", "dataset", "split", "plain_seconds", "fast_seconds", "ratio", "stock_seconds", "stock_ratio"]
 

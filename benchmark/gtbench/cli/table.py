@@ -4,11 +4,11 @@ from argparse import Namespace
 
 from gtbench._files import require_target, write_text
 from gtbench._messages import GtbenchError, notice, plural
-from gtbench.records.lookup import find_protocol, require_one_protocol
-from gtbench.report import formats
-from gtbench.report.paper_table import paper_table
-from gtbench.report.results import load_results
+from gtbench.analysis.results import load_results
+from gtbench.report.tables import formats
+from gtbench.report.tables.paper import paper_table
 from gtbench.request import Request
+from gtbench.store.lookup import find_protocol, require_one_protocol
 
 # How to write each kind of file, and how one that was written here begins.
 _FORMATS = {

@@ -10,16 +10,16 @@ from gtbench._files import table_order
 from gtbench._machine import describe_machine
 from gtbench._messages import GtbenchError, notice, plural
 from gtbench.cli.main import FAILED
-from gtbench.contract.registry import Registry
 from gtbench.data.catalog import open_dataset, registered_datasets
-from gtbench.experiment.dispatch import run_fits
-from gtbench.experiment.executors import open_executor
-from gtbench.experiment.fit import Fit
-from gtbench.records.cell import Cell
-from gtbench.records.lookup import find_protocol, namesakes, require_recorded, selected
-from gtbench.records.record import Environment, Failure, Record, Run
-from gtbench.records.store import Store
+from gtbench.model.registry import Registry
 from gtbench.request import Request
+from gtbench.runner.dispatch import run_fits
+from gtbench.runner.executors import open_executor
+from gtbench.runner.fit import Fit
+from gtbench.store.cell import Cell
+from gtbench.store.lookup import find_protocol, namesakes, require_recorded, selected
+from gtbench.store.record import Environment, Failure, Record, Run
+from gtbench.store.store import Store
 
 _ROUNDING = 1e-4  # of a recorded score, in points
 

@@ -7,18 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gtbench._files import builtin_names, plugin_files, plugin_folders, reserved_names, shipped, table_order
+from gtbench._files import builtin_names, plugin_files, plugin_folders, shipped, table_order
 from gtbench._messages import GtbenchError, notice
 from gtbench._names import find, resolve
 from gtbench.data.arrays import read_npz
+from gtbench.data.builtin_readers import read_amgcn, read_index_split, read_planetoid, read_planetoid_split, read_wikics
 from gtbench.data.cache import cached
+from gtbench.data.description import DatasetDescription
 from gtbench.data.download import Source, fetch
 from gtbench.data.graph import TRAIN, GraphData
-from gtbench.data.published import read_amgcn, read_index_split, read_planetoid, read_planetoid_split, read_wikics
 from gtbench.data.pyg import from_pyg, is_dataset
 from gtbench.data.synthetic import contextual_block_model
 from gtbench.protocol.protocol import METRICS
-from gtbench.records.descriptions import DatasetDescription
 
 _READERS = {"npz": read_npz, "amgcn": read_amgcn, "planetoid": read_planetoid, "wikics": read_wikics}
 _SPLIT_READERS = {"indices": read_index_split, "planetoid": read_planetoid_split}
@@ -134,10 +134,6 @@ def registered_datasets() -> dict[str, Dataset]:
             except GtbenchError as error:
                 notice(f"skipping {error}")
                 continue
-            known = datasets.get(find(dataset.name, builtin_names()["yielding"]) or "")
-            if known and known.builtin and known.declared != dataset.declared:
-                notice(f"{path} takes the place of the built-in {known.name}")
-                del datasets[known.name]
             if not find(dataset.name, datasets):
                 datasets[dataset.name] = dataset
             elif datasets.get(dataset.name, dataset).declared != dataset.declared or dataset.name not in datasets:
@@ -148,9 +144,9 @@ def registered_datasets() -> dict[str, Dataset]:
 def open_dataset(wanted: Any, registered: dict[str, Dataset]) -> Dataset:
     """A dataset from a registered name, a path or a PyG `Data`, whose `name` attribute names it."""
     if isinstance(wanted, str) and (name := find(wanted, registered)):
-        if not (name in builtin_names()["yielding"] and registered[name].builtin and _holds_tables(Path(wanted))):
-            return registered[name]
-        notice(f"the folder {wanted} takes the place of the built-in {name}")
+        if registered[name].builtin and _holds_tables(Path(wanted)):
+            raise GtbenchError(f"{wanted} is both a built-in graph and your folder here; rename the folder")
+        return registered[name]
     if not isinstance(wanted, str | Path):
         graph = from_pyg(wanted)
         name = getattr(wanted, "name", None)  # or the nodes' own names
@@ -163,7 +159,7 @@ def open_dataset(wanted: Any, registered: dict[str, Dataset]) -> Dataset:
         raise GtbenchError(f"there is no file or folder {wanted}")
     else:
         return registered[resolve(wanted, registered, "dataset")]
-    if clash := find(dataset.name, reserved_names("datasets")):
+    if clash := find(dataset.name, builtin_names()["datasets"]):
         raise GtbenchError(f"your graph is called {dataset.name}, like the built-in {clash}; rename it")
     return dataset
 

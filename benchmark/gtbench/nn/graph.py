@@ -12,7 +12,7 @@ from torch import Tensor
 from gtbench._machine import require_memory
 from gtbench.data.cache import Arrays, cached
 from gtbench.data.graph import GraphData
-from gtbench.nn.features import Features
+from gtbench.nn.layers.features import Features
 
 Built = TypeVar("Built")
 

@@ -1,1 +1,1 @@
-"""Private: statistics, tables, figures and the page. Nothing here imports torch."""
+"""Private: tables, figures and the page. Nothing here imports torch."""

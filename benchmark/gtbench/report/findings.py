@@ -5,11 +5,11 @@ from collections import Counter
 from statistics import fmean, median
 
 from gtbench._messages import plural
-from gtbench.report import statistics
-from gtbench.report.comparisons import contenders, in_the_table, margins, ranking
-from gtbench.report.published import AUDIT_POINTS, Versus, flagged
-from gtbench.report.results import Results, Row
-from gtbench.report.statistics import signed
+from gtbench.analysis import statistics
+from gtbench.analysis.comparisons import contenders, in_the_table, margins, ranking
+from gtbench.analysis.published import AUDIT_POINTS, Versus, flagged
+from gtbench.analysis.results import Results, Row
+from gtbench.analysis.statistics import signed
 from gtbench.report.studies import StudyResult
 
 _VERDICTS = {1: "ahead", -1: "behind", 0: "undecided"}

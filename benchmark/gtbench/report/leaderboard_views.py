@@ -8,10 +8,10 @@ import seaborn
 
 from gtbench._files import builtin_names
 from gtbench._messages import plural
-from gtbench.report.drawing import Picture, add_key, new_figure, shortened, style_of
-from gtbench.report.formats import Entry, Table
-from gtbench.report.leaderboard import ANCHOR_RATING, FEW_LABELS, RESAMPLES, Board
-from gtbench.report.results import Results
+from gtbench.analysis.leaderboard import ANCHOR_RATING, FEW_LABELS, RESAMPLES, Board
+from gtbench.analysis.results import Results
+from gtbench.report.figures.drawing import Picture, add_key, new_figure, shortened, style_of
+from gtbench.report.tables.formats import Entry, Table
 
 _SLICES = {
     "few labels": f"At most {FEW_LABELS:.0%} of the nodes are for training.",

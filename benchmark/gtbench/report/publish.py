@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from gtbench._messages import notice
-from gtbench.records.lookup import is_earlier, namesakes
-from gtbench.records.store import Store
-from gtbench.report.formats import file_name
-from gtbench.report.results import Results, load_results
+from gtbench.analysis.results import Results, load_results
+from gtbench.report.tables.formats import file_name
 from gtbench.report.write import write_report
 from gtbench.request import Selection, keep_scratch_out_of_git
+from gtbench.store.lookup import is_earlier, namesakes
+from gtbench.store.store import Store
 
 
 def publish(results: Results, store: Store, folder: Path, selection: Selection | None = None) -> None:

@@ -3,22 +3,22 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from gtbench.report.cost_figures import cost_figure, leaderboard_cost_figure, typical_seconds
-from gtbench.report.curve_figures import label_rate_figure, learning_figure, tuning_figure
-from gtbench.report.detail_tables import cost_table, datasets_table, hyperparameters_table
-from gtbench.report.drawing import Picture
-from gtbench.report.figures import margin_figure, ranks_figure, versus_figure
+from gtbench.analysis.leaderboard import Board
+from gtbench.analysis.published import Versus
+from gtbench.analysis.results import Results
+from gtbench.report.figures.comparisons import margin_figure, ranks_figure, versus_figure
+from gtbench.report.figures.cost import cost_figure, leaderboard_cost_figure, typical_seconds
+from gtbench.report.figures.curves import label_rate_figure, learning_figure, tuning_figure
+from gtbench.report.figures.drawing import Picture
+from gtbench.report.figures.studies import study_figure
 from gtbench.report.findings import findings
-from gtbench.report.formats import Table
-from gtbench.report.leaderboard import Board
 from gtbench.report.leaderboard_views import leaderboard_figure, leaderboard_tables, win_rates_figure
-from gtbench.report.published import Versus
-from gtbench.report.published_tables import published_table, versus_tables
-from gtbench.report.results import Results
-from gtbench.report.score_tables import main_table
 from gtbench.report.studies import study_results
-from gtbench.report.study_figures import study_figure
-from gtbench.report.study_tables import study_table
+from gtbench.report.tables.details import cost_table, datasets_table, hyperparameters_table
+from gtbench.report.tables.formats import Table
+from gtbench.report.tables.scores import main_table
+from gtbench.report.tables.studies import study_table
+from gtbench.report.tables.versus_authors import published_table, versus_tables
 
 
 @dataclass

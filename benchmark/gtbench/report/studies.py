@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gtbench._messages import plural
-from gtbench.report import statistics
-from gtbench.report.formats import file_name
+from gtbench.analysis import statistics
+from gtbench.analysis.results import CellResult, Results
+from gtbench.analysis.statistics import Estimate
 from gtbench.report.markup import authored
-from gtbench.report.results import CellResult, Results
-from gtbench.report.statistics import Estimate
+from gtbench.report.tables.formats import file_name
 
 _OTHER_FIGURES = ("margin", "ranks", "cost", "versus_paper", "leaderboard")
 _EFFECTS = {1: "better", -1: "worse"}

@@ -3,10 +3,10 @@
 import math
 
 from gtbench._messages import plural
-from gtbench.report.comparisons import contenders
-from gtbench.report.leaderboard import Board
+from gtbench.analysis.comparisons import contenders
+from gtbench.analysis.leaderboard import Board
+from gtbench.analysis.results import Results
 from gtbench.report.leaderboard_views import scope
-from gtbench.report.results import Results
 
 _FAMILIES = {1: "Yes", -1: "No, GNNs are ahead", 0: "Not shown"}
 _NOT_MET = "Too early to say: some models share no finished column with the rest, so their ratings cannot be compared."

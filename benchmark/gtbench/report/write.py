@@ -7,16 +7,18 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from gtbench._files import replacing, write_text
-from gtbench.records.frames import RUN_COLUMNS, TRIAL_COLUMNS, recorded
-from gtbench.report import formats, markup, page
-from gtbench.report.drawing import styled
+from gtbench.analysis.leaderboard import boards
+from gtbench.analysis.published import versus_paper
+from gtbench.analysis.results import Results
+from gtbench.report import markup
+from gtbench.report.figures.drawing import styled
 from gtbench.report.findings import HOW_TO_READ
-from gtbench.report.leaderboard import boards
 from gtbench.report.leftovers import set_aside
-from gtbench.report.published import versus_paper
-from gtbench.report.results import Results
+from gtbench.report.page import details as page
 from gtbench.report.sections import Group, sections_of
+from gtbench.report.tables import formats
 from gtbench.report.verdict import variants, verdict
+from gtbench.store.frames import RUN_COLUMNS, TRIAL_COLUMNS, recorded
 
 _DOCUMENTS = ("index.html", "README.md", "report.tex")
 

@@ -1,0 +1,242 @@
+"""One protocol's runs and trials, arranged as rows and columns."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from msgspec.structs import replace
+
+from gtbench._files import builtin_names, table_order
+from gtbench._messages import notice
+from gtbench.model.identity import is_stale
+from gtbench.protocol.protocol import METRICS
+from gtbench.protocol.splits import SplitKind
+from gtbench.request import Selection
+from gtbench.store.cell import cell_label
+from gtbench.store.descriptions import DatasetDescription, ModelDescription, ProtocolDescription, StudyDescription
+from gtbench.store.format1 import tell_of_missing_base
+from gtbench.store.frames import CELL, NOT_RUN, frames
+from gtbench.store.lookup import is_earlier, selected
+from gtbench.store.store import Store
+
+_STALE = "Its code has changed since these scores were recorded"
+
+
+@dataclass(frozen=True)
+class Row:
+    """A model, or a model trained as its authors published it."""
+
+    model: str
+    display: str
+    study: str = ""
+
+
+class CellResult:
+    """One cell's rows of the two frames."""
+
+    def __init__(self, runs: pd.DataFrame, trials: pd.DataFrame) -> None:
+        first = runs.iloc[0]
+        self.model, self.dataset, self.split, self.study, self.variant = (first[name] for name in CELL)
+        self.metric, self.notes = first["metric"], list(first["notes"])
+        self.reference, self.tuned_base = bool(first["reference"]), bool(first["tuned_base"])
+        self.config: dict[str, Any] | None = None if pd.isna(first["config"]) else json.loads(first["config"])
+        self.planned_runs, self.planned_trials = len(runs), len(trials)
+        self.runs, self.trials = (_without(frame, NOT_RUN) for frame in (runs, trials))
+        self.finished = _without(self.runs, "failed")
+        self.tuning_failed = self.config is None and 0 < len(self.trials) == self.planned_trials
+        self.failed_runs = len(self.runs) - len(self.finished)
+
+    @property
+    def label(self) -> str:
+        return cell_label(self.model, self.dataset, self.split, self.study, self.variant)
+
+    @cached_property
+    def status(self) -> str:
+        if self.tuning_failed or self.failed_runs:
+            return "failed"
+        if len(self.runs) == self.planned_runs:
+            return "complete"
+        return "partial" if len(self.trials) or len(self.runs) else NOT_RUN
+
+    def scores(self, part: str = "test") -> dict[int, float]:
+        """In percent, by run number. `part` is `test` or `val`."""
+        return self._scores[part]
+
+    @cached_property
+    def pairable(self) -> dict[int, float]:
+        """What tests pair. Runs that come back to one of several splits are not independent, and count as one."""
+        by_split = self.finished.groupby("split_hash")
+        if not 1 < by_split.ngroups < len(self.finished):
+            return self.scores()
+        return dict(zip(by_split["run"].min().tolist(), by_split[f"test_{self.metric}"].mean().tolist(), strict=True))
+
+    @cached_property
+    def _scores(self) -> dict[str, dict[int, float]]:
+        numbers = self.finished["run"].tolist()
+        columns = {part: self.finished[f"{part}_{self.metric}"].tolist() for part in ("val", "test")}
+        return {part: dict(zip(numbers, scores, strict=True)) for part, scores in columns.items()}
+
+
+def _without(fits: pd.DataFrame, status: str) -> pd.DataFrame:
+    """Most cells have no such fit, and copying each of them would take seconds."""
+    return fits[fits["status"] != status] if status in fits["status"].tolist() else fits
+
+
+@dataclass
+class Results:
+    """Every number of a report comes from `runs` and `trials`. The rest describes their names."""
+
+    protocol: ProtocolDescription
+    runs: pd.DataFrame
+    trials: pd.DataFrame
+    models: dict[str, ModelDescription]
+    datasets: dict[str, DatasetDescription]
+    studies: dict[tuple[str, str], StudyDescription]  # by model and name
+    listed: Sequence[str] = ()  # the profile's datasets, which have a dense and a sparse column even if not run
+    stale: Sequence[str] = ()  # the models whose code has changed since
+
+    def __post_init__(self) -> None:
+        trials, none = dict(iter(self.trials.groupby(CELL, sort=False))), self.trials.iloc[:0]
+        self.cells = [CellResult(runs, trials.get(key, none)) for key, runs in self.runs.groupby(CELL, sort=False)]
+        self._cells = {(cell.model, cell.study, cell.dataset, cell.split): cell for cell in self.cells}
+        self._rows = {(cell.model, cell.study, cell.split) for cell in self.cells}
+        self.metrics = {cell.dataset: cell.metric for cell in self.cells}
+        self.splits = sorted({cell.split for cell in self.cells}, key=lambda split: SplitKind.of(split).order)
+
+    def metric(self, split: str | None = None) -> str:
+        """Its name, or "score" where the columns have several."""
+        found = {cell.metric for cell in self.cells if split in (None, cell.split)}
+        return METRICS[found.pop()] if len(found) == 1 else "score"
+
+    def columns(self, split: str) -> list[str]:
+        names = {cell.dataset for cell in self.cells if cell.split == split}
+        names |= set(self.listed if split in ("dense", "sparse") else ())
+        return sorted(names, key=lambda name: table_order(name, "datasets"))
+
+    def begun(self, split: str) -> list[str]:
+        """The columns in which any fit has been made; all of them, if there is none."""
+        begun = {cell.dataset for cell in self.cells if cell.split == split and cell.status != NOT_RUN}
+        return [name for name in self.columns(split) if name in begun or not begun]
+
+    def distinct(self, split: str) -> list[str]:
+        """The columns that statistics count: a graph with several names has the one with the most complete cells."""
+        return [name for name in self.columns(split) if self._stands_for[split][name] == name]
+
+    def repeats(self, split: str) -> list[str]:
+        return [
+            f"{self.title(name)} is the same graph as {self.title(kept)}, and counts once in the statistics."
+            for name, kept in self._stands_for[split].items()
+            if name != kept
+        ]
+
+    def same_as(self, dataset: str, split: str) -> str:
+        """Equal for two columns that are one experiment. Other given splits of a graph are another."""
+        return (split == "given" and self.datasets[dataset].revision) or self.datasets[dataset].graph
+
+    def marked(self, frame: pd.DataFrame, model: str = "") -> pd.DataFrame:
+        """With a column `stale`, while any row is. `model` owns a frame that does not name its own."""
+        owners = frame["model"] if "model" in frame else pd.Series(model, frame.index)
+        return frame.assign(stale=stale) if (stale := owners.isin(self.stale)).any() else frame
+
+    @cached_property
+    def _stands_for(self) -> dict[str, dict[str, str]]:
+        found = {}
+        for split in self.splits:
+            complete = Counter(cell.dataset for cell in self.cells if (cell.split, cell.status) == (split, "complete"))
+            graphs = {name: self.same_as(name, split) for name in self.columns(split)}
+            found[split] = {
+                name: max((other for other in graphs if graphs[other] == graph), key=complete.__getitem__)
+                for name, graph in graphs.items()
+            }
+        return found
+
+    def rows(self, split: str) -> list[Row]:
+        return [Row(name, model.display) for name, model in self.models.items() if (name, "", split) in self._rows]
+
+    def published_rows(self, split: str) -> list[Row]:
+        return [
+            Row(model, f"{self.models[model].display}, authors' settings", name)
+            for (model, name), study in self.studies.items()
+            if study.as_published and (model, name, split) in self._rows
+        ]
+
+    def cell(self, row: Row, dataset: str, split: str) -> CellResult | None:
+        return self._cells.get((row.model, row.study, dataset, split))
+
+    def complete(self, rows: Iterable[Row], dataset: str, split: str) -> dict[Row, CellResult]:
+        cells = {row: self.cell(row, dataset, split) for row in rows}
+        return {row: cell for row, cell in cells.items() if cell and cell.status == "complete"}
+
+    def main_cells(self) -> list[CellResult]:
+        return [
+            cell
+            for split in self.splits
+            for row in self.rows(split)
+            for dataset in self.columns(split)
+            if (cell := self.cell(row, dataset, split))
+        ]
+
+    def title(self, dataset: str) -> str:
+        return self.datasets[dataset].display
+
+    def heading(self, dataset: str, split: str | None = None) -> str:
+        """The title, with the column's metric where a table mixes several."""
+        mixed = self.metric(split) == "score" and dataset in self.metrics
+        return self.title(dataset) + (f" ({METRICS[self.metrics[dataset]]})" if mixed else "")
+
+    def family(self, model: str) -> str:
+        """For the leaderboard, where the controls that pass messages are GNNs."""
+        info = self.models[model]
+        return "GNN" if info.builtin and model in builtin_names()["gnn_controls"] else info.family
+
+    def same_paper(self, first: str, second: str) -> bool:
+        """Whether two built-in models are forms of one method. Controls share a citation, but no method."""
+        one, other = self.models[first], self.models[second]
+        return one.builtin and other.builtin and one.citation == other.citation and one.family != "control"
+
+
+def load_results(
+    store: Store, protocol: ProtocolDescription, selection: Selection | None = None, plugins: Iterable[str | Path] = ()
+) -> Results:
+    """Every current cell of a protocol, or those that `selection` names."""
+    index = store.index
+    for versions in index.models.values():
+        if len(versions) > 1:  # the last keeps the plain name, so it must be the one whose file is here
+            versions.sort(key=lambda version: not is_stale(version, plugins))
+    selection = selection or Selection()
+    cells = selected(store, protocol, selection)
+    tell_of_missing_base(protocol, (one.cell for one in cells), store.records)
+    has_columns = protocol.identity in index.columns and not selection.datasets
+    columns = index.columns[protocol.identity].datasets if has_columns else ()
+    if is_earlier(protocol):
+        protocol = replace(protocol, profile=f"{protocol.profile} (an earlier protocol)")
+    models = {one.model.name: one.model for one in cells}
+    datasets = {dataset.name: dataset for dataset in (*columns, *(one.dataset for one in cells))}
+    models = {name: models[name] for name in sorted(models, key=lambda name: table_order(name, "models"))}
+    datasets = {name: datasets[name] for name in sorted(datasets, key=lambda name: table_order(name, "datasets"))}
+    studies = {
+        (one.model.name, name): index.studies.get((one.cell.model, name), StudyDescription(one.cell.model, name, name))
+        for one in sorted(cells, key=lambda one: (table_order(one.model.name, "models"), one.cell.study))
+        if (name := one.cell.study)
+    }
+    cells.sort(
+        key=lambda one: (
+            SplitKind.of(one.cell.split).order,
+            table_order(one.model.name, "models"),
+            table_order(one.dataset.name, "datasets"),
+        )
+    )
+    runs, trials = frames(cells, store)
+    stale = [name for name, model in models.items() if not model.builtin and is_stale(model, plugins)]
+    for name in stale:
+        notice(f"{name} is stale: its code has changed since its scores were recorded. Run it again: --models {name}")
+        models[name] = replace(models[name], display=f"{models[name].display} (stale)")
+        runs["notes"] = [
+            (*notes, *[_STALE] * (model == name)) for model, notes in zip(runs["model"], runs["notes"], strict=True)
+        ]
+    return Results(protocol, runs, trials, models, datasets, studies, [dataset.name for dataset in columns], stale)

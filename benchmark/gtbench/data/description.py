@@ -1,0 +1,28 @@
+"""What a record says of its graph, so that a report needs no data."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from gtbench.protocol.protocol import Count
+
+
+class DatasetDescription(Struct, frozen=True, omit_defaults=True, tag_field="kind", tag="dataset"):
+    name: str
+    revision: str  # the graph's content hash; empty if it has never been loaded
+    display: str
+    credit: str = ""
+    builtin: bool = False
+    nodes: Count | None = None
+    edges: Count | None = None
+    features: Count | None = None
+    classes: Count | None = None
+    homophily: Annotated[float, Meta(ge=0, le=1)] | None = None
+    given_training: Count | None = None  # nodes, in the first given split
+    replaces: str = ""
+    without_splits: str = ""  # its content hash then, where its file holds splits
+
+    @property
+    def graph(self) -> str:
+        """The same for all copies of a graph, whatever splits they bring."""
+        return self.without_splits or self.revision or self.name

@@ -1,0 +1,1 @@
+"""Private: the layers and operators that run in every epoch."""

@@ -1,0 +1,112 @@
+"""Constant sparse matrices: the graph's operators, and sparse features."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from gtbench.nn import kernels
+from gtbench.nn.layers.masks import dropout, keep_mask
+from gtbench.nn.layers.pattern import Pattern
+from gtbench.nn.layers.reuse import Recent
+
+# A matrix this full is multiplied tile by tile. The dense rows that a tile reads then stay in the first cache.
+_TILED_FROM, _TILE_ROWS, _TILE_COLUMNS = 0.1, 256, 112
+
+
+class SparseMatrix:
+    """A constant sparse matrix: `matrix @ dense` is differentiable in `dense`."""
+
+    def __init__(self, matrix: sparse.csr_array, device: torch.device, symmetric: bool = False) -> None:
+        self.pattern = Pattern(matrix.indptr, matrix.indices, matrix.shape[1], device)
+        self.values = torch.tensor(matrix.data, dtype=torch.float32, device=device)
+        self._symmetric = symmetric
+        self._subsets: Recent[SparseMatrix] = Recent()
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        if not (dense.requires_grad and torch.is_grad_enabled()):
+            return self._product(dense)
+        return _Product.apply(self, dense)
+
+    def rows(self, nodes: Tensor | None) -> "SparseMatrix":
+        """These rows alone, for a last layer whose other rows nobody reads. None is all of them."""
+        if nodes is None:
+            return self
+        index = nodes.cpu().numpy()
+        return self._subsets(index.tobytes(), lambda: SparseMatrix(self._in_scipy()[index], self.pattern.device))
+
+    def dropped_product(self, dense: Tensor, probability: float, by_cell: bool = False) -> Tensor:
+        """Drop_p(matrix) @ dense, with no work on the dropped entries. `by_cell` draws a dense matrix's mask."""
+        if probability == 0:
+            return self @ dense
+        if probability >= 1 or not kernels.handle(dense):
+            return self.pattern.multiply(dropout(self.values, probability), dense)
+        self.pattern._require(dense, self.pattern.shape[1])
+        (rows, columns), whole = self.pattern.shape, (self.pattern.pointers, self.pattern.columns, self.values)
+        keep = keep_mask(rows * columns if by_cell else len(self.values), probability)
+        kept = tuple(map(torch.empty_like, whole))
+        kernels.run("kept_entries", *whole, keep, columns if by_cell else 0, 1 / (1 - probability), *kept)
+        return _PassingProduct.apply(kept, dense, rows, False)
+
+    def to_torch(self) -> Tensor:
+        """As torch's CSR tensor, which PyG's layers take in place of `edge_index`."""
+        return self.pattern._as_csr(self.values)
+
+    def _in_scipy(self) -> sparse.csr_array:
+        return sparse.csr_array((self.values.cpu().numpy(), *self.pattern._structure), self.pattern.shape)
+
+    @cached_property
+    def _transposed(self) -> "SparseMatrix":
+        return SparseMatrix(self._in_scipy().T.tocsr(), self.pattern.device)
+
+    def _transposed_product(self, dense: Tensor) -> Tensor:
+        return (self if self._symmetric else self._transposed) @ dense
+
+    def _product(self, dense: Tensor) -> Tensor:
+        rows, columns = self.pattern.shape
+        self.pattern._require(dense, columns)
+        if dense.shape[1] % 32 or len(self.values) <= _TILED_FROM * rows * columns or not kernels.handle(dense):
+            return self.pattern._product(self.values, dense)
+        result = dense.new_zeros(rows, dense.shape[1])
+        kernels.run("tiled_product", *self._tiles, dense, result)
+        return result
+
+    @cached_property
+    def _tiles(self) -> tuple[np.ndarray, ...]:
+        """Each tile's parts of rows, in turn: the row that each belongs to, then CSR's three arrays over them."""
+        entries, across = self._in_scipy().tocoo(), -(-self.pattern.shape[1] // _TILE_COLUMNS)
+        tile = entries.row // _TILE_ROWS * across + entries.col // _TILE_COLUMNS
+        parts = sparse.csr_array((entries.data, (tile * _TILE_ROWS + entries.row % _TILE_ROWS, entries.col)))
+        filled = np.flatnonzero(np.diff(parts.indptr))
+        rows = filled // (_TILE_ROWS * across) * _TILE_ROWS + filled % _TILE_ROWS
+        indices = rows, np.append(parts.indptr[filled], parts.nnz), parts.indices
+        return *(array.astype(np.int32, copy=False) for array in indices), parts.data
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, matrix: SparseMatrix, dense: Tensor) -> Tensor:
+        context.matrix = matrix
+        return matrix._product(dense)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return None, context.matrix._transposed_product(gradients[0])
+
+
+class _PassingProduct(torch.autograd.Function):
+    """With a matrix that serves one step, so that building its transpose would not pay."""
+
+    @staticmethod
+    def forward(context: Any, matrix: tuple[Tensor, ...], dense: Tensor, rows: int, transposed: bool) -> Tensor:
+        context.matrix, context.reverse = matrix, (len(dense), not transposed)
+        result = (dense.new_zeros if transposed else dense.new_empty)(rows, dense.shape[1])
+        kernels.run("scattered_product" if transposed else "sparse_product", *matrix, dense, result)
+        return result
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return None, _PassingProduct.apply(context.matrix, gradients[0], *context.reverse), None, None

@@ -1,0 +1,169 @@
+"""Score against cost, each in one panel with its frontier."""
+
+import numpy as np
+import pandas as pd
+import textalloc
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from scipy.spatial.distance import cdist
+
+from gtbench._messages import plural
+from gtbench.analysis.comparisons import mean_score
+from gtbench.analysis.leaderboard import Board
+from gtbench.analysis.results import Results
+from gtbench.report.figures.drawing import GREY, Picture, add_key, new_figure, short_name, style_of
+from gtbench.report.leaderboard_views import left_out, scope
+from gtbench.report.tables.details import REFERENCE, scaled_runs
+
+_SHORTEST = 0.01  # seconds, as records round them
+_MOST_NAMES = 10  # that fit beside their points; more are numbered, with a key
+_FRONTIER = "The line is the frontier: no other model is both faster and better than one on it. Tuning is not counted."
+
+
+def typical_seconds(results: Results, board: Board) -> pd.Series:
+    """Of a run, as a geometric mean over the board's columns.
+
+    A model that lacks some is taken to cost the same multiple of the others' time there as on those that it has.
+    """
+    runs = scaled_runs(results, [cell for column in board.columns for cell in column.cells.values()])
+    logs = np.log(runs.groupby(["model", "dataset", "split"])["seconds"].mean().clip(lower=_SHORTEST)).unstack(0)
+    whole = logs.dropna(axis=1)
+    level = (whole if len(whole.columns) else logs).mean(axis=1)
+    return np.exp(logs.sub(level, axis=0).mean() + level.mean())
+
+
+def frontier(points: pd.DataFrame) -> pd.Series:
+    """Whether no other has fewer or equal `seconds` and a higher `score`."""
+    return points["score"] >= [points.loc[points["seconds"] <= time, "score"].max() for time in points["seconds"]]
+
+
+def leaderboard_cost_figure(results: Results, board: Board, seconds: pd.Series) -> Picture:
+    points = pd.DataFrame({"seconds": seconds.round(2), "score": board.frame["elo"]}).loc[board.frame.index]
+    points = points.rename_axis("model").reset_index().assign(frontier=frontier)
+    runs = scaled_runs(results, [cell for column in board.columns for cell in column.cells.values()])
+    notes = [_machines(runs), *left_out(results, board)]
+    caption = f"Elo against the time of one run, a geometric mean over {scope(board)}. {_FRONTIER} {' '.join(notes)}"
+    shown, below = _without_far_below(points)
+    caption = caption.strip() + _below_note(results, below, digits=0)
+    figure = _scatter(results, shown, below, "Elo")
+    return Picture.of("leaderboard_cost", caption, points.rename(columns={"score": "elo"}), figure)
+
+
+def cost_figure(results: Results, split: str) -> Picture | None:
+    """Over the graphs that all of its models have."""
+    found = {name: results.complete(results.rows(split), name, split) for name in results.distinct(split)}
+    rows = [row for row in results.rows(split) if any(row in cells for cells in found.values())]
+    if not (shared := [name for name, cells in found.items() if rows and len(cells) == len(rows)]):
+        return None
+    runs = scaled_runs(results, [cell for name in shared for cell in found[name].values()])
+    seconds = runs.groupby(["model", "dataset"])["seconds"].mean().groupby("model").mean()
+    means = [
+        (row.model, seconds[row.model], np.mean([mean_score(found[name][row]) for name in shared])) for row in rows
+    ]
+    machine = runs["machine"].iloc[0] if runs["machine"].nunique() == 1 else "several"
+    points = pd.DataFrame(means, columns=["model", "seconds", "score"])
+    points = points.assign(graphs=len(shared), machine=machine, frontier=frontier)
+    lacking = [results.title(name) for name in found if name not in shared]
+    lacking += [row.display for row in results.rows(split) if row not in rows]
+    metric, graphs = results.metric(split), plural(len(shared), "graph")
+    caption = f"Test {metric} against the time of one run, {split} split, as means over {graphs}. {_FRONTIER}"
+    caption += f" {_machines(runs)}".rstrip() + f" Left out as unfinished: {', '.join(lacking)}." * bool(lacking)
+    shown, below = _without_far_below(points)
+    caption += _below_note(results, below, digits=1)
+    figure = _scatter(results, shown, below, f"Test {metric}, mean of {graphs}")
+    return Picture.of(f"cost_{split}", caption, points, figure)
+
+
+def _machines(runs: pd.DataFrame) -> str:
+    unscaled = runs.loc[runs["machine"] != REFERENCE, "machine"]
+    if not len(unscaled):
+        return "Times are scaled to one reference core."
+    if runs["machine"].nunique() == 1:
+        return ""
+    return (
+        f"{len(unscaled) / len(runs):.0%} of the runs have no measured processor speed, and enter as they were timed, "
+        f"on {plural(unscaled.nunique(), 'machine')}: trust only large differences in time."
+    )
+
+
+def _without_far_below(points: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """By Tukey's outer fence. In a crowded panel, such scores would press all the others into a corner."""
+    lower, upper = points["score"].quantile([0.25, 0.75])
+    below = (points["score"] < lower - 3 * (upper - lower)) & (len(points) > _MOST_NAMES)
+    return points[~below], points[below]
+
+
+def _below_note(results: Results, below: pd.DataFrame, digits: int) -> str:
+    names = [
+        f"{results.models[model].display} ({score:.{digits}f} in {seconds:.2f} s)"
+        for model, score, seconds in zip(below["model"], below["score"], below["seconds"], strict=True)
+    ]
+    return f" Far below the panel: {', '.join(names)}." if names else ""
+
+
+def _scatter(results: Results, shown: pd.DataFrame, below: pd.DataFrame, score: str) -> Figure:
+    shown = shown.assign(seconds=shown["seconds"].clip(lower=_SHORTEST))
+    figure = new_figure(3.05)
+    axes, best = figure.subplots(), shown[shown["frontier"]].sort_values("seconds")
+    axes.step(best["seconds"], best["score"], where="post", color="0.7", linewidth=0.8)
+    styles = [style_of(results, model) for model in shown["model"]]
+    for family, colour, marker in dict.fromkeys(styles):
+        own = shown[[style[0] == family for style in styles]]
+        axes.plot(own["seconds"], own["score"], marker, color=colour, markersize=3.5, label=family)
+    axes.set(xscale="log", xlabel="Seconds a run", ylabel=score)
+    axes.margins(0.15, 0.15)
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))  # ticks that a new layout does not change
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if np.ptp(np.log10(shown["seconds"])) < 2.5 else (1,)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    add_key(figure, *axes.get_legend_handles_labels())
+    shown, below = (part.sort_values("score", ascending=False, kind="stable") for part in (shown, below))
+    labels = {model: short_name(results.models[model].display) for model in [*shown["model"], *below["model"]]}
+    if len(labels) > _MOST_NAMES:
+        labels = _numbered_key(results, figure, labels | {model: f"{labels[model]} ↓" for model in below["model"]})
+    figure.draw_without_rendering()
+    figure.set_layout_engine(None)
+    axes.autoscale(False)  # the labels' lines would widen the limits, and move the points under their labels
+    _label_points(axes, [labels[model] for model in shown["model"]], shown[["seconds", "score"]].to_numpy())
+    return figure
+
+
+def _numbered_key(results: Results, figure: Figure, names: dict[str, str]) -> dict[str, str]:
+    """List the models' names under the panel, and return the number that stands for each."""
+    numbers = {model: str(number) for number, model in enumerate(names, start=1)}
+    styles = [style_of(results, model) for model in names]
+    add_key(
+        figure,
+        [Line2D([], [], color=colour, marker=marker, markersize=3.5, linestyle="") for _, colour, marker in styles],
+        [f"{numbers[model]} {name}" for model, name in names.items()],
+        side="lower",
+        fontsize=6,
+        handletextpad=0,
+    )
+    return numbers
+
+
+def _label_points(axes: Axes, labels: list[str], points: np.ndarray) -> None:
+    """Join each label to its point by a line. The most crowded points choose their spots first."""
+    pixels = axes.transData.transform(points)
+    order = np.argsort(np.sort(cdist(pixels, pixels))[:, :4].sum(axis=1), kind="stable")
+    across, up = points[order].T
+    textalloc.allocate(
+        axes,
+        across,
+        up,
+        [labels[index] for index in order],
+        x_scatter=across,
+        y_scatter=up,
+        textsize=6,
+        margin=0.014,
+        min_distance=0.03,
+        max_distance=0.35,
+        nbr_candidates=600,
+        linecolor=GREY,
+        linewidth=0.4,
+        avoid_label_lines_overlap=True,
+        avoid_crossing_label_lines=True,
+    )

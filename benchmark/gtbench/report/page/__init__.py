@@ -1,0 +1,1 @@
+"""Private: what the HTML page alone needs."""

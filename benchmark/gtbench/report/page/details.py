@@ -1,0 +1,104 @@
+"""What the page alone needs: each cell's details, and small pictures."""
+
+import base64
+import gzip
+import io
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+from PIL import Image
+
+from gtbench.analysis.gaps import reasons
+from gtbench.analysis.published import Versus, figures_for
+from gtbench.analysis.results import CellResult, Results
+from gtbench.report.markup import plain_text
+from gtbench.report.tables.formats import Entry, Table
+
+
+class Details:
+    """Numbers the cells that the page shows, and packs what it reveals of them."""
+
+    def __init__(self, results: Results, comparisons: list[Versus]) -> None:
+        self._results, self._numbers = results, dict[CellResult, int]()
+        self._published: dict[CellResult | None, list[str]] = {}
+        for versus in comparisons:
+            for (row, dataset), (ours, theirs) in versus.pairs.items():
+                source = figures_for(results, row, dataset, versus.split)[0].source
+                lines = [f"Ours is {ours:.2f}, and the published score is {theirs:.2f} ({source})."]
+                self._published[results.cell(row, dataset, versus.split)] = lines + reasons(
+                    results, versus, row, dataset
+                )
+
+    def number(self, cell: CellResult) -> int:
+        return self._numbers.setdefault(cell, len(self._numbers))
+
+    def packed(self) -> str:
+        text = json.dumps(list(map(self._of, self._numbers)), separators=(",", ":"))
+        return base64.b64encode(gzip.compress(text.encode(), mtime=0)).decode()
+
+    def _of(self, cell: CellResult) -> dict[str, Any]:
+        results, metric = self._results, cell.metric
+        study = results.studies.get((cell.model, cell.study))
+        variant = f", {cell.variant}" if study else ""
+        runs = _rows(cell.finished, "run", f"val_{metric}", f"test_{metric}", "epochs", "seconds")
+        configs = list(map(json.loads, cell.trials["config"]))
+        varied = [name for config in configs[:1] for name in config if len({one.get(name) for one in configs}) > 1]
+        trials = _rows(cell.trials, "trial", "status", "chosen", "objective")
+        return {
+            "title": plain_text(
+                f"{results.models[cell.model].display}{variant} on {results.title(cell.dataset)}, {cell.split} split"
+            ),
+            "lines": [
+                *self._published.get(cell, ()),
+                *(
+                    f"{kind.title()} {number} failed: {error}"
+                    for kind, fits in (("trial", cell.trials), ("run", cell.runs))
+                    for number, status, error in _rows(fits, kind, "status", "error")
+                    if status == "failed"
+                ),
+            ],
+            "runs": [
+                [int(run), f"{val:.2f}", f"{test:.2f}", int(epochs), time] for run, val, test, epochs, time in runs
+            ],
+            "settings": [[_words(name), _short(value)] for name, value in (cell.config or {}).items()],
+            "varied": list(map(_words, varied)),
+            "trials": [
+                [int(number), "chosen" if chosen else status, "" if status == "failed" else f"{objective:.2f}"]
+                + [_short(config.get(name)) for name in varied]
+                for (number, status, chosen, objective), config in zip(trials, configs, strict=True)
+            ],
+        }
+
+
+def _rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:
+    """Many times faster than pandas' own way, for a few rows."""
+    return zip(*(frame[name].tolist() for name in columns), strict=True)
+
+
+def _words(field: str) -> str:
+    return " ".join({"lr": "learning rate"}.get(word, word) for word in field.split("_"))
+
+
+def _short(value: object) -> object:
+    return f"{value:.3g}" if isinstance(value, float) else value
+
+
+def bodies(table: Table) -> list[tuple[bool, list[list[list[Entry]]]]]:
+    """Neighbouring groups of rows that are sorted together, and whether they are sorted at all."""
+    found: list[tuple[bool, list[list[list[Entry]]]]] = []
+    for index, group in enumerate(table.groups):
+        sortable = index not in table.summaries
+        if group and found and sortable and found[-1][0]:
+            found[-1][1].append(group)
+        elif group:
+            found.append((sortable, [group]))
+    return found
+
+
+def embedded(png: bytes) -> str:
+    """With a palette, a figure takes a third of the room."""
+    small = io.BytesIO()
+    Image.open(io.BytesIO(png)).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(small, "png")
+    return f"data:image/png;base64,{base64.b64encode(small.getvalue()).decode()}"

@@ -1,0 +1,1 @@
+"""Private: the report's tables."""

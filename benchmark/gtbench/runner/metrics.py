@@ -1,0 +1,62 @@
+"""The scores. The harness computes them; no model does."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gtbench._messages import GtbenchError
+from gtbench.store.record import Merit, Scores
+
+
+def accuracy(logits: np.ndarray, labels: np.ndarray) -> float:
+    return float((logits.argmax(axis=1) == labels).mean())
+
+
+def macro_f1(logits: np.ndarray, labels: np.ndarray) -> float:
+    """Over the classes that occur among the labels or the predictions."""
+    predicted, classes = logits.argmax(axis=1), logits.shape[1]
+    hits = np.bincount(labels[predicted == labels], minlength=classes)
+    totals = np.bincount(labels, minlength=classes) + np.bincount(predicted, minlength=classes)
+    return float((2 * hits[totals > 0] / totals[totals > 0]).mean())
+
+
+def roc_auc(logits: np.ndarray, labels: np.ndarray) -> float:
+    """Each class against the rest, averaged over the classes that occur. It is 0.5 if only one does."""
+    scores = torch.from_numpy(logits).double().log_softmax(dim=1).numpy()
+    areas = []
+    for label in np.unique(labels):
+        positives, negatives = scores[labels == label, label], np.sort(scores[labels != label, label])
+        if len(negatives):
+            beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+            areas.append(beaten.mean() / (2 * len(negatives)))
+    return float(np.mean(areas)) if areas else 0.5
+
+
+SCORES = {"accuracy": accuracy, "macro_f1": macro_f1, "roc_auc": roc_auc}
+
+
+def merit_of(logits: Tensor, labels: np.ndarray, metric: str) -> Merit:
+    """The metric and the cross-entropy."""
+    logits = logits.float().cpu()
+    loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(labels)).item()
+    if not math.isfinite(loss):
+        raise GtbenchError("diverged: the logits are so large that the loss is not finite")
+    return Merit(SCORES[metric](logits.numpy(), labels), abs(loss))
+
+
+def constant_loss(labels: np.ndarray) -> float:
+    """The lowest cross-entropy of one answer for all nodes, which is the classes' shares."""
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    return float(-(shares * np.log(shares)).sum())
+
+
+def scores_of(logits: Tensor, labels: np.ndarray) -> Scores:
+    """Rounded as records keep them."""
+    merits = {metric: rounded(merit_of(logits, labels, metric)) for metric in SCORES}
+    return Scores(**{metric: merit.score for metric, merit in merits.items()}, loss=merits["accuracy"].loss)
+
+
+def rounded(merit: Merit) -> Merit:
+    return Merit(round(merit.score, 6), float(f"{merit.loss:.5g}"))
