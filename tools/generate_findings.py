@@ -79,7 +79,7 @@ def _flickr(results: Results) -> str:
 def page() -> str:
     """The page as it stands, with a fresh table under each `<!-- name -->`."""
     store = Store([shipped("results")])
-    results = load_results(store, store.index.protocols[load_profile("cpu").protocol().identity])
+    results = load_results(store, store.protocols[load_profile("cpu").protocol().identity])
     tables = {"margins": _margins(results), "flickr": _flickr(results), "parts": _parts(results)}
     text = PAGE.read_text(encoding="utf-8")
     return re.sub(r"(<!-- (.+) -->\n\n)(?:\|.*\n)+", lambda match: match[1] + tables[match[2]], text)

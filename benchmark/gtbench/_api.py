@@ -10,17 +10,19 @@ import pandas as pd
 from msgspec.structs import astuple
 
 from gtbench.analysis.results import Results, load_results
-from gtbench.data.shared import GraphReference
 from gtbench.model.model import Model
+from gtbench.protocol.selection import Selection
 from gtbench.report.publish import publish
 from gtbench.request import Request
 from gtbench.runner.completion import complete
 from gtbench.runner.executors import worker_devices
-from gtbench.runner.fit import as_a_worker, outputs_of, train_and_score
+from gtbench.runner.fit import Fitter
 from gtbench.runner.plan import Plan, make_plan
-from gtbench.runner.prediction import Subject, prediction_frame
+from gtbench.runner.prediction import job_for_model, plan_of_one, prediction_frame
+from gtbench.runner.process import as_a_worker
+from gtbench.runner.run import outputs_of
 from gtbench.store.frames import RUN_COLUMNS, frames, recorded
-from gtbench.store.index import Listed
+from gtbench.store.listing import Listed
 from gtbench.store.record import Point
 
 
@@ -31,16 +33,15 @@ def run(models: Sequence[Any] | Any = None, datasets: Sequence[Any] | Any = None
         models: names and subclasses of `gtbench.Model`.
         datasets: names, paths and PyG `Data`.
         options: the command's flags: profile, splits, trials, runs, fixed_split, set (a dict), metric, studies,
-            sweep (a dict of lists), plugins, jobs, device, scheduler, retry_failed, results and reports.
+            sweep (a dict of lists), plugins, jobs, device, scheduler, timeout, retry_failed, results and reports.
 
     Bad input raises `GtbenchError`. A failed run is a row whose `status` is "failed".
     """
     plan = make_plan(Request.of(models=models, datasets=datasets, **options))
     complete(plan)
-    print(f"Reports: {report_on(plan)[1] / 'index.html'}")
-    entries, graphs = plan.roster.registry.entries, plan.roster.datasets
-    listed = [Listed(cell, entries[cell.model].describe(), graphs[cell.dataset].describe()) for cell in plan.cells]
-    return recorded(frames(listed, plan.store)[0], RUN_COLUMNS)
+    if report := report_on(plan):
+        print(f"Reports: {report[1] / 'index.html'}")
+    return recorded(frames(Listed(task.cell, task.runs()) for task in plan.tasks)[0], RUN_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -59,28 +60,35 @@ class Fitted:
 
 
 def fit(model: Any, dataset: Any, split: str | None = None, run: int = 0, **options: Any) -> Fitted:
-    """Train one run of a cell in this process, after tuning the cell if no tuning is recorded.
+    """Train one run of a cell in this process, after its search if that is not recorded.
 
     `model`, `dataset` and `options` are as for `run`. An error in this fit is raised, not recorded.
     """
     names = {"models": [model], "datasets": [dataset], "splits": split or options.get("splits"), "studies": []}
     run = int(run) if isinstance(run, np.integer) else run
-    subject = Subject.of(request := Request.of(**options | names), run)
-    complete(subject.plan, tuning_only=True)
-    data, device = subject.data, worker_devices(request.resources)[0]
-    one = subject.fit(run, GraphReference(data.content_hash, data))
-    with as_a_worker(), subject.entry.active() as model_class:
-        _, trainer, output = train_and_score(one, model_class, data, device)
-        predictions = prediction_frame(data, one.split(data), outputs_of(trainer.model, output, one.split(data)))
+    plan = plan_of_one(request := Request.of(**options | names), run)
+    if (task := plan.tasks[0]).cell.trials and task.config(run) is None:
+        task.numbers = [0 if task.cell.shared_search else run]
+        complete(plan)
+    job = job_for_model(plan, run)
+    data, device = job.graph.open(), worker_devices(request.resources)[0]
+    with as_a_worker(), task.model.active(afresh=True) as model_class:
+        fitter = Fitter(job, model_class, data, job.split(data), device)
+        fitter.fit(type(model_class.starts[0])(**job.config or {}))
+        trainer = fitter.trainer
+        assert trainer is not None
+        predictions = prediction_frame(data, fitter.split, outputs_of(trainer.model, trainer.best.output, fitter.split))
     history = pd.DataFrame(map(astuple, trainer.curve), columns=Point.__struct_fields__, dtype=float)
     history["validation_score"] *= 100
     return Fitted(trainer.model, predictions, history.astype({"epoch": int}))
 
 
-def report_on(plan: Plan) -> tuple[Results, Path]:
-    """Write the report of all that is recorded under the plan's protocol."""
+def report_on(plan: Plan) -> tuple[Results, Path] | None:
+    """Write the report of all that is recorded under the plan's protocol, if anything is."""
+    if not (protocol := plan.store.protocols.get(plan.protocol.identity)):
+        return None
     results = load_results(
-        plan.store, plan.store.index.protocols[plan.protocol.identity], plugins=plan.request.selection.plugins
+        plan.store, protocol, Selection(plugins=plan.request.selection.plugins), plan.request.overrides.runs
     )
     folder = plan.request.paths.reports_folder(plan.protocol.label)
     publish(results, plan.store, folder)

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -45,6 +46,7 @@ def release_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+@cache
 def describe_machine() -> str:
     """The processor and core count: enough to tell which times can be compared, without a host name."""
     processor = platform.processor() or platform.machine()

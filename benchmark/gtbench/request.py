@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +11,12 @@ from gtbench._messages import GtbenchError
 from gtbench._names import normalise, resolve
 from gtbench.protocol.profile import DEFAULT, Profile, load_profile
 from gtbench.protocol.protocol import METRICS, Overrides, Protocol
+from gtbench.protocol.selection import Selection
 from gtbench.protocol.splits import SplitKind
-from gtbench.store.five_runs import folder_label
 from gtbench.store.store import Store
 
 SCRATCH = Path("gtbench-output")
 _LISTS = ("models", "datasets", "splits", "studies", "plugins", "device")
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which cells. None is the profile's choice."""
-
-    models: Sequence[Any] | None = None
-    datasets: Sequence[Any] | None = None
-    splits: Sequence[str] | None = None
-    studies: Sequence[str] | None = None
-    plugins: Sequence[str | Path] = ()
-    sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # each field's values
-
-    @property
-    def narrows(self) -> bool:
-        return any(value is not None for value in (self.models, self.datasets, self.splits, self.studies))
 
 
 @dataclass(frozen=True)
@@ -42,25 +26,25 @@ class Resources:
     jobs: int | None = None  # 0 is the command's own process
     device: Sequence[str] = ("auto",)
     scheduler: str | None = None
+    timeout: int | None = None  # seconds without a finished epoch; None grows with the graph
 
 
 @dataclass(frozen=True)
 class Paths:
-    """Where files go. Only the default protocol, also with `--runs 5`, writes ./results and ./reports unasked."""
+    """Where files go. Only the default protocol writes ./results and ./reports unasked."""
 
     results: str | Path | None = None
     reports: str | Path | None = None
 
     def open_store(self, label: str) -> Store:
         if self.results is not None:
-            return Store([Path(self.results)], label)
-        scratch = [] if folder_label(label) == DEFAULT else [SCRATCH / "results"]
-        return Store([shipped("results"), Path("results"), *scratch], label)
+            return Store([Path(self.results)])
+        scratch = [] if label == DEFAULT else [SCRATCH / "results"]
+        return Store([shipped("results"), Path("results"), *scratch])
 
     def reports_folder(self, label: str, partial: bool = False) -> Path:
         if self.reports is not None:
             return Path(self.reports)
-        label = folder_label(label)
         if self.results is None and label == DEFAULT and not partial:
             return Path("reports")
         store = "" if self.results is None else f"{Path(self.results).resolve().name}-"
@@ -88,7 +72,7 @@ class Request:
         for name in _LISTS:
             if name in flags and not isinstance(flags[name], list | tuple):
                 flags[name] = [flags[name]]
-        for name, least in (("trials", 0), ("runs", 1), ("jobs", 0)):
+        for name, least in (("trials", 0), ("runs", 1), ("jobs", 0), ("timeout", 1)):
             if not isinstance(count := flags.get(name, least), int) or count < least:
                 raise GtbenchError(f"{name} must be a whole number of at least {least}, not {count!r}")
         for name in ("results", "reports"):

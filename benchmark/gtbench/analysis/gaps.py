@@ -32,5 +32,5 @@ def reasons(results: Results, versus: Versus, row: Row, dataset: str) -> list[st
         found.append("Some runs were stopped by the epoch limit.")
     if below and len(cell.trials):
         bounds = "; ".join(note[0].lower() + note[1:] for note in cell.notes if not note.startswith("Recorded"))
-        found.append(f"It had {plural(len(cell.trials), 'trial')}{bounds and f', with these limits: {bounds}'}.")
+        found.append(f"It had {plural(cell.planned_trials, 'trial')}{bounds and f', with these limits: {bounds}'}.")
     return found or ["The records show no cause."]

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,18 +13,21 @@ from msgspec.structs import replace
 
 from gtbench._files import builtin_names, table_order
 from gtbench._messages import notice
-from gtbench.model.identity import is_stale
+from gtbench._reads import changed
+from gtbench.data.catalog import registered_datasets
+from gtbench.data.description import DatasetDescription
+from gtbench.model.identity import builtin_revisions
+from gtbench.protocol.profile import load_profile
 from gtbench.protocol.protocol import METRICS
+from gtbench.protocol.selection import Selection
 from gtbench.protocol.splits import SplitKind
-from gtbench.request import Selection
-from gtbench.store.cell import cell_label
-from gtbench.store.descriptions import DatasetDescription, ModelDescription, ProtocolDescription, StudyDescription
-from gtbench.store.format1 import tell_of_missing_base
+from gtbench.store.descriptions import ModelDescription, ProtocolDescription, StudyDescription
 from gtbench.store.frames import CELL, NOT_RUN, frames
+from gtbench.store.listing import Listed
 from gtbench.store.lookup import is_earlier, selected
+from gtbench.store.record import Cell, cell_label
+from gtbench.store.staleness import is_stale
 from gtbench.store.store import Store
-
-_STALE = "Its code has changed since these scores were recorded"
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,20 @@ class CellResult:
         first = runs.iloc[0]
         self.model, self.dataset, self.split, self.study, self.variant = (first[name] for name in CELL)
         self.metric, self.notes = first["metric"], list(first["notes"])
-        self.reference, self.tuned_base = bool(first["reference"]), bool(first["tuned_base"])
-        self.config: dict[str, Any] | None = None if pd.isna(first["config"]) else json.loads(first["config"])
-        self.planned_runs, self.planned_trials = len(runs), len(trials)
-        self.runs, self.trials = (_without(frame, NOT_RUN) for frame in (runs, trials))
+        self.planned_runs, self.planned_trials = len(runs), int(first["trials"])
+        self.tuned_base, self.shared_search = bool(first["tuned_base"]), bool(first["shared_search"])
+        self.runs, self.trials = _without(runs, NOT_RUN), trials
         self.finished = _without(self.runs, "failed")
-        self.tuning_failed = self.config is None and 0 < len(self.trials) == self.planned_trials
         self.failed_runs = len(self.runs) - len(self.finished)
+        self.reference = len(self.runs) > 0 and all(self.runs["reference"].tolist())
+        self.configs: dict[int, dict[str, Any]] = {
+            run: json.loads(config) for run, config in zip(self.finished["run"], self.finished["config"], strict=True)
+        }
+
+    @property
+    def config(self) -> dict[str, Any] | None:
+        """Of the first run. With a search in every run, the others may have their own."""
+        return next(iter(self.configs.values()), None)
 
     @property
     def label(self) -> str:
@@ -57,11 +67,11 @@ class CellResult:
 
     @cached_property
     def status(self) -> str:
-        if self.tuning_failed or self.failed_runs:
+        if self.failed_runs:
             return "failed"
         if len(self.runs) == self.planned_runs:
             return "complete"
-        return "partial" if len(self.trials) or len(self.runs) else NOT_RUN
+        return "partial" if len(self.runs) else NOT_RUN
 
     def scores(self, part: str = "test") -> dict[int, float]:
         """In percent, by run number. `part` is `test` or `val`."""
@@ -97,7 +107,7 @@ class Results:
     models: dict[str, ModelDescription]
     datasets: dict[str, DatasetDescription]
     studies: dict[tuple[str, str], StudyDescription]  # by model and name
-    listed: Sequence[str] = ()  # the profile's datasets, which have a dense and a sparse column even if not run
+    listed: Sequence[str] = ()  # datasets that have a dense and a sparse column even if not run
     stale: Sequence[str] = ()  # the models whose code has changed since
 
     def __post_init__(self) -> None:
@@ -201,42 +211,74 @@ class Results:
 
 
 def load_results(
-    store: Store, protocol: ProtocolDescription, selection: Selection | None = None, plugins: Iterable[str | Path] = ()
+    store: Store,
+    protocol: ProtocolDescription,
+    selection: Selection | None = None,
+    runs: int | None = None,
+    rows: Sequence[str] | None = None,
 ) -> Results:
-    """Every current cell of a protocol, or those that `selection` names."""
-    index = store.index
-    for versions in index.models.values():
-        if len(versions) > 1:  # the last keeps the plain name, so it must be the one whose file is here
-            versions.sort(key=lambda version: not is_stale(version, plugins))
+    """Every current cell of a protocol, or those that `selection` names, with their first `runs` runs.
+
+    By default, a column has as many runs as `rows` share, or else the selected models.
+    """
     selection = selection or Selection()
-    cells = selected(store, protocol, selection)
-    tell_of_missing_base(protocol, (one.cell for one in cells), store.records)
-    has_columns = protocol.identity in index.columns and not selection.datasets
-    columns = index.columns[protocol.identity].datasets if has_columns else ()
+    for versions in store.models.values():
+        if len(versions) > 1:  # the last keeps the plain name, so it must be the one whose file is here
+            versions.sort(key=lambda version: not is_stale(version, selection.plugins))
+    cells = selected(store, protocol, selection, runs, rows or selection.models or ())
+    models, datasets = (
+        {one.cell.model.name: one.cell.model for one in cells},
+        {one.cell.dataset.name: one.cell.dataset for one in cells},
+    )
+    further = [] if selection.datasets else _further_columns(protocol, datasets)
+    datasets = {dataset.name: dataset for dataset in further} | datasets
     if is_earlier(protocol):
         protocol = replace(protocol, profile=f"{protocol.profile} (an earlier protocol)")
-    models = {one.model.name: one.model for one in cells}
-    datasets = {dataset.name: dataset for dataset in (*columns, *(one.dataset for one in cells))}
     models = {name: models[name] for name in sorted(models, key=lambda name: table_order(name, "models"))}
     datasets = {name: datasets[name] for name in sorted(datasets, key=lambda name: table_order(name, "datasets"))}
     studies = {
-        (one.model.name, name): index.studies.get((one.cell.model, name), StudyDescription(one.cell.model, name, name))
-        for one in sorted(cells, key=lambda one: (table_order(one.model.name, "models"), one.cell.study))
-        if (name := one.cell.study)
+        (one.cell.model.name, one.cell.study.name): one.cell.study
+        for one in sorted(cells, key=lambda one: (table_order(one.cell.model.name, "models"), one.cell.study_name))
+        if one.cell.study
     }
     cells.sort(
         key=lambda one: (
             SplitKind.of(one.cell.split).order,
-            table_order(one.model.name, "models"),
-            table_order(one.dataset.name, "datasets"),
+            table_order(one.cell.model.name, "models"),
+            table_order(one.cell.dataset.name, "datasets"),
         )
     )
-    runs, trials = frames(cells, store)
-    stale = [name for name, model in models.items() if not model.builtin and is_stale(model, plugins)]
-    for name in stale:
-        notice(f"{name} is stale: its code has changed since its scores were recorded. Run it again: --models {name}")
+    stale = _stale_models(cells, selection.plugins)
+    for name, cause in stale.items():
+        notice(f"{name} is stale: {cause} has changed since its scores were recorded. Run it again: --models {name}")
         models[name] = replace(models[name], display=f"{models[name].display} (stale)")
-        runs["notes"] = [
-            (*notes, *[_STALE] * (model == name)) for model, notes in zip(runs["model"], runs["notes"], strict=True)
-        ]
-    return Results(protocol, runs, trials, models, datasets, studies, [dataset.name for dataset in columns], stale)
+    both = frames(Listed(replace(one.cell, notes=_notes_of(one.cell, stale)), one.runs) for one in cells)
+    return Results(protocol, *both, models, datasets, studies, [dataset.name for dataset in further], list(stale))
+
+
+def _further_columns(protocol: ProtocolDescription, recorded: Container[str]) -> list[DatasetDescription]:
+    """Once all of a profile's graphs are there, those that it trains only on request have a column too."""
+    profile = None if is_earlier(protocol) else load_profile(protocol.profile)
+    if not profile or not profile.on_request or not all(name in recorded for name in profile.datasets):
+        return []
+    known = registered_datasets()
+    return [known[name].describe(load=False) for name in profile.on_request]
+
+
+def _stale_models(cells: list[Listed], plugins: Sequence[str | Path]) -> dict[str, str]:
+    """With what has changed."""
+    own = [one for one in cells if not one.cell.model.builtin]
+    stale = {model.name: "its code" for model in {one.cell.model for one in own} if is_stale(model, plugins)}
+    for one in own:
+        for run in one.runs.values():
+            for file in changed(run.reads, Path(one.cell.model.source).parent):
+                stale.setdefault(one.cell.model.name, f"its file {file}")
+    return dict(sorted(stale.items()))
+
+
+def _notes_of(cell: Cell, stale: dict[str, str]) -> tuple[str, ...]:
+    if cause := stale.get(cell.model.name):
+        return *cell.notes, f"{cause[0].upper()}{cause[1:]} has changed since these scores were recorded"
+    if cell.model.builtin and builtin_revisions().get(cell.conditions.model) != cell.conditions.revision:
+        return *cell.notes, "Recorded with an earlier revision of the model"
+    return cell.notes

@@ -10,21 +10,29 @@ from gtbench._names import resolve
 
 _MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _FLAGS: dict[str, dict[str, Any]] = {
-    "--profile": {"metavar": "quick|cpu|paper", "help": "the cells and budgets (default: cpu)"},
+    "--profile": {"metavar": "quick|cpu|next|paper", "help": "the cells and budgets (default: cpu)"},
     "--models": {**_MANY, "metavar": "NAME", "help": "model names, or core (default: the profile's, and your own)"},
     "--datasets": {**_MANY, "metavar": "NAME_OR_PATH", "help": "names, or paths to your own graphs"},
     "--splits": {**_MANY, "metavar": "KIND", "help": "dense, sparse, given, or a label rate: 5-shot, 10-10-80"},
-    "--trials": {"type": int, "metavar": "N", "help": "tuning trials a cell; 0 takes the first starting point"},
+    "--trials": {"type": int, "metavar": "N", "help": "trials of each search; 0 takes the default configuration"},
     "--runs": {"type": int, "metavar": "N", "help": "scored runs a cell"},
-    "--fixed-split": {"action": "store_true", "help": "one split for tuning and for all runs"},
+    "--fixed-split": {"action": "store_true", "help": "one split for all runs"},
     "--set": {**_MANY, "metavar": "FIELD=VALUE", "help": "fix a field in every selected model that has it"},
-    "--metric": {"metavar": "accuracy|macro_f1|roc_auc", "help": "default: each dataset's own"},
+    "--metric": {
+        "metavar": "NAME",
+        "help": "accuracy, macro_f1, roc_auc or average_precision (default: the dataset's)",
+    },
     "--studies": {**_MANY, "metavar": "NAME", "help": "study names, or none (default: the profile's)"},
     "--sweep": {**_MANY, "metavar": "FIELD=V1,V2", "help": "vary one field of the tuned configuration"},
     "--plugin": {**_MANY, "metavar": "FILE", "dest": "plugins", "help": "load models from these files too"},
     "--jobs": {"type": int, "metavar": "N", "help": "local workers (default: as the machine allows); 0 to debug"},
     "--device": {**_MANY, "metavar": "DEVICE", "help": "auto, cpu, cuda or cuda:N; each GPU gets a worker"},
     "--scheduler": {"metavar": "ADDRESS", "help": "run on this Dask scheduler's workers"},
+    "--timeout": {
+        "type": int,
+        "metavar": "SECONDS",
+        "help": "a fit fails if an epoch takes longer (default: 600 or more)",
+    },
     "--results": {"type": Path, "metavar": "DIR", "help": "the only store to read and write"},
     "--reports": {"type": Path, "metavar": "DIR", "help": "where the reports go"},
     "--retry-failed": {"action": "store_true", "help": "train failed trials and runs again, with the same seeds"},
@@ -44,7 +52,6 @@ _FLAGS: dict[str, dict[str, Any]] = {
 _OWN_FLAGS: dict[tuple[str, str], dict[str, Any]] = {
     ("predict", "--out"): {"required": False, "help": "the CSV file to write"},
     ("predict", "--split"): {"required": False, "dest": "splits", "action": "append"},
-    ("predict", "--splits"): {"help": argparse.SUPPRESS},
     ("table", "--models"): {"help": "the rows, in order (default: all)"},
     ("table", "--datasets"): {"help": "the columns, in order (default: all)"},
     ("table", "--out"): {"help": "a .tex, .md or .csv file"},
@@ -53,7 +60,7 @@ _OWN_FLAGS: dict[tuple[str, str], dict[str, Any]] = {
 }
 _PROTOCOL = ["--profile", "--trials", "--runs", "--fixed-split", "--set", "--metric"]
 _SELECTION = ["--models", "--datasets", "--splits", "--studies", "--plugin"]
-_WORKERS = ["--jobs", "--device", "--scheduler"]
+_WORKERS = ["--jobs", "--device", "--scheduler", "--timeout"]
 COMMANDS = {
     "run": (
         "tune and train whatever is missing, then write the reports",
@@ -74,7 +81,7 @@ COMMANDS = {
     "predict": (
         "label a graph's nodes, and save or load the model",
         [
-            *("--model", "--dataset", "--out", "--nodes", "--split", "--splits", "--run", "--save", "--load"),
+            *("--model", "--dataset", "--out", "--nodes", "--split", "--run", "--save", "--load"),
             *("--plugin", *_PROTOCOL, *_WORKERS, "--results", "--retry-failed"),
         ],
     ),

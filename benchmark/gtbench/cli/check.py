@@ -7,7 +7,7 @@ from gtbench._names import find, resolve
 from gtbench.cli.main import FAILED
 from gtbench.model.registry import Registry, explain, folder_of
 from gtbench.runner.checks import Checks
-from gtbench.runner.fit import prepare_process
+from gtbench.runner.process import prepare_process
 
 
 def main(arguments: Namespace) -> int:

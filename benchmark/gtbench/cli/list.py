@@ -18,7 +18,7 @@ def main(arguments: Namespace) -> int:
     models, studies = [], []
     for name, entry in registry.entries.items():
         model = entry.model
-        models.append([name, entry.describe().display, model.family, " ".join(settings_of(type(model.starts[0])))])
+        models.append([name, entry.display, model.family, " ".join(settings_of(type(model.starts[0])))])
         studies += [[study.name, name, "; ".join(study.variants)] for study in model.studies]
     datasets = []
     for name, dataset in registered_datasets().items():

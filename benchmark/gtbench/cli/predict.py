@@ -6,11 +6,11 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from gtbench._files import require_target, write_text
 from gtbench._messages import GtbenchError, notice, plural
 from gtbench._names import resolve
+from gtbench._reads import changed
 from gtbench.analysis.statistics import mean_and_deviation
 from gtbench.cli.main import FAILED
 from gtbench.data.graph import UNLABELLED, GraphData
@@ -19,14 +19,15 @@ from gtbench.protocol.protocol import METRICS
 from gtbench.report.tables.formats import to_csv
 from gtbench.request import Request
 from gtbench.runner.completion import complete
-from gtbench.runner.dispatch import run_fits
 from gtbench.runner.executors import open_executor, worker_devices
-from gtbench.runner.fit import Outputs, as_a_worker
+from gtbench.runner.job import Outputs
 from gtbench.runner.metrics import scores_of
-from gtbench.runner.prediction import Subject, prediction_frame, restored
+from gtbench.runner.prediction import job_for_model, plan_of_one, prediction_frame, restored
+from gtbench.runner.process import as_a_worker
 from gtbench.runner.roster import roster_of
 from gtbench.runner.weights import Header, Weights, holds_weights
-from gtbench.store.record import Failure, Run
+from gtbench.store.record import Run
+from gtbench.store.staleness import revisions_of
 
 _COLUMNS = ["id", "label", "probability"]
 
@@ -49,35 +50,32 @@ def main(arguments: Namespace) -> int:
 
 
 def _train(arguments: Namespace, request: Request) -> int:
-    subject = Subject.of(request, number := arguments.run or 0)
-    cell, data = subject.cell, subject.data
-    _require_nodes(arguments, data, cell.dataset)
-    if failed := complete(subject.plan):
-        return _failed(cell.label, failed[0].failures[0])
-    if subject.plan.unavailable:
-        raise GtbenchError("; ".join(subject.plan.unavailable.values()))
-    # Records keep no weights, so the run is trained once more.
+    plan = plan_of_one(request, number := arguments.run or 0)
+    (task,) = plan.tasks
+    cell, data = task.cell, task.dataset.graph_for(task.cell.split)
+    _require_nodes(arguments, data, cell.dataset.name)
+    if failed := complete(plan):
+        return _failed(failed[0])
+    if plan.unavailable:
+        raise GtbenchError("; ".join(plan.unavailable.values()))
     with closing(open_executor(request.resources)) as executor:
-        fits = iter([fit := subject.fit(number, executor.share(data))])
-        (result,) = run_fits(executor, lambda _: next(fits, None))
-    if isinstance(result.record, Failure):
-        return _failed(cell.label, result.record)
-    outputs = result.outputs
-    assert outputs is not None
-    runs = [run for run in cell.progress(subject.plan.store.records).runs if isinstance(run, Run)]
-    accuracy = _write(arguments, data, fit.split(data), outputs, f"Run {number} of the {cell.split} split")
+        outcome = executor.submit(job := job_for_model(plan, number), lambda trials: None).result()
+    if not (outputs := outcome.outputs):
+        return _failed(outcome.run)
+    tests = {number: run.tuned.test for number, run in task.runs().items() if run.tuned}
+    accuracy = _write(arguments, data, job.split(data), outputs, f"Run {number} of the {cell.split} split")
     if arguments.save:
-        made = (number, fit.config, subject.entry.behaviour, outputs.stage, outputs.output)
-        header = Header(cell.conditions, cell.dataset, *made)
+        made = (number, outcome.run.fit.config, cell.model.behaviour, outputs.stage, outputs.output)
+        header = Header(cell.conditions, cell.dataset.name, *made, reads=outcome.run.reads)
         Weights(header, outputs.state, outputs.logits.argmax(axis=1).astype(np.int16)).save(arguments.save)
         print(f"Saved the model to {arguments.save}.")
-    if accuracy != runs[number].test.accuracy:
+    if accuracy != tests[number].accuracy:
         notice(
-            f"the recorded run has {100 * runs[number].test.accuracy:.2f}%. A run repeats exactly only on the same "
+            f"the recorded run has {100 * tests[number].accuracy:.2f}%. A run repeats exactly only on the same "
             "CPU, with the same versions of the model and the libraries"
         )
     for metric in dict.fromkeys(("accuracy", cell.conditions.metric)):
-        scores = [100 * getattr(run.test, metric) for run in runs]
+        scores = [100 * getattr(test, metric) for test in tests.values()]
         print(f"Held-out {METRICS[metric]} to expect: {mean_and_deviation(scores)}% over {plural(len(scores), 'run')}.")
     if arguments.out and arguments.nodes == "unlabelled":
         print("That holds if the unlabelled nodes are like the labelled ones.")
@@ -95,8 +93,11 @@ def _load(arguments: Namespace, request: Request) -> int:
     entry, (dataset,) = roster.models[saved.model], roster.datasets.values()
     if entry.lacking:
         raise GtbenchError(entry.lacking)
-    if (entry.behaviour or entry.revision) != (header.behaviour or saved.revision):
-        raise GtbenchError(f"the code of {entry.name} has changed since {path} was saved; train and save it again")
+    own = revisions_of(entry.code) if entry.code and not entry.builtin else {entry.revision}
+    if (header.behaviour or saved.revision) not in own or (entry.code and changed(header.reads, entry.code.root)):
+        raise GtbenchError(
+            f"the code or a data file of {entry.name} has changed since {path} was saved; train and save it again"
+        )
     if dataset.content_hash != saved.graph:
         raise GtbenchError(
             f"{path} was trained on {header.dataset}, and the features, edges, labels or given splits of "
@@ -123,11 +124,11 @@ def _write(arguments: Namespace, data: GraphData, split: Split, outputs: Outputs
         frame = frame[_COLUMNS] if arguments.nodes == "unlabelled" else frame
         write_text(arguments.out, to_csv(frame, float_format="%.4f"))
         print(f"Wrote {plural(len(frame), 'prediction')} to {arguments.out}.")
-    accuracy = scores_of(torch.from_numpy(np.take(outputs.logits, split.scored, 0)), data.labels[split.scored]).accuracy
+    accuracy = scores_of(outputs.logits[split.scored], data.labels[split.scored]).accuracy
     print(f"{run} has a test accuracy of {100 * accuracy:.2f}%.")
     return accuracy
 
 
-def _failed(label: str, failure: Failure) -> int:
-    print(f"failed: {label}: {failure.error}", file=sys.stderr)
+def _failed(run: Run) -> int:
+    print(f"failed: {run.cell.label}: {run.fit.error}", file=sys.stderr)
     return FAILED

@@ -4,6 +4,8 @@ import textwrap
 from argparse import Namespace
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gtbench._messages import notice
 from gtbench.analysis.leaderboard import boards
 from gtbench.analysis.results import Results, load_results
@@ -19,14 +21,15 @@ from gtbench.store.lookup import find_protocol, is_earlier, require_recorded
 def main(arguments: Namespace) -> int:
     request = Request.from_arguments(arguments)
     store = request.paths.open_store(request.protocol.label)
-    protocol, as_named = find_protocol(store, request)
+    protocol, as_named = find_protocol(store, request.protocol, request.selection)
     selection = request.selection if request.selection.narrows else None
     if selection:
         require_recorded(store, protocol, selection)
     if is_earlier(protocol):
         notice(f"these results come from an earlier protocol of the profile {protocol.profile}")
-    results = load_results(store, protocol, selection, request.selection.plugins)
-    folder = request.paths.reports_folder(protocol.label if as_named else request.protocol.label, bool(selection))
+    results = load_results(store, protocol, request.selection, request.overrides.runs)
+    label = replace(protocol.overrides, runs=request.protocol.overrides.runs).label(protocol.profile)
+    folder = request.paths.reports_folder(label if as_named else request.protocol.label, bool(selection))
     publish(results, store, folder, selection)
     show(results, folder)
     return 0

@@ -21,10 +21,11 @@ def main(arguments: Namespace) -> int:
         from gtbench._api import report_on
         from gtbench.cli.report import show
 
-        show(*report_on(plan))
+        if report := report_on(plan):
+            show(*report)
         print(f"Records: {plan.store.home}")
-    for progress in failed:
-        print(f"failed: {progress.cell.label}: {progress.failures[0].error}", file=sys.stderr)
+    for run in failed:
+        print(f"failed: {run.cell.label}: {run.fit.error}", file=sys.stderr)
     if failed:
         advice = "--retry-failed trains the failed fits again, and --jobs 0 does so with whole tracebacks"
         print(f"{plural(len(failed), 'cell')} failed. {advice}.", file=sys.stderr)

@@ -4,7 +4,6 @@ from argparse import Namespace
 from statistics import geometric_mean
 
 import pandas as pd
-import torch
 
 from gtbench._files import write_text
 from gtbench._machine import describe_machine
@@ -12,8 +11,8 @@ from gtbench._messages import GtbenchError, notice
 from gtbench.data.download import UnavailableError
 from gtbench.report.tables.formats import to_csv
 from gtbench.request import Request, keep_scratch_out_of_git
-from gtbench.runner.fit import prepare_process
 from gtbench.runner.plan import fixed_fields, settled_protocol
+from gtbench.runner.process import prepare_process
 from gtbench.runner.roster import roster_of
 from gtbench.runner.speed import seconds_an_epoch, timed_config
 
@@ -33,7 +32,6 @@ def main(arguments: Namespace) -> int:
         notice(f"{entry.lacking}. It is left out")
         entries.remove(entry)
     prepare_process()
-    torch.set_flush_denormal(True)
     print(f"Seconds an epoch, training and validation, on one thread of: {describe_machine()}")
     print(
         f"{'model':16} {'dataset':12} {'split':6} {'plain':>9} {'fast':>9} {'ratio':>7} {'stock PyG':>10} {'ratio':>7}"

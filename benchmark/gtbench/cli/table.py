@@ -5,6 +5,7 @@ from argparse import Namespace
 from gtbench._files import require_target, write_text
 from gtbench._messages import GtbenchError, notice, plural
 from gtbench.analysis.results import load_results
+from gtbench.protocol.selection import Selection
 from gtbench.report.tables import formats
 from gtbench.report.tables.paper import paper_table
 from gtbench.request import Request
@@ -25,11 +26,13 @@ def main(arguments: Namespace) -> int:
     form, start = _FORMATS[out.suffix.lower()]
     require_target(out, "a table", lambda path: path.read_bytes().startswith(start))
     store = request.paths.open_store(request.protocol.label)
-    protocol, as_named = find_protocol(store, request)
+    protocol, as_named = find_protocol(store, request.protocol, request.selection)
     if not as_named:
         notice(f"these are the results of the protocol {protocol.label}")
     require_one_protocol(store, protocol, request.selection)
-    results = load_results(store, protocol, plugins=request.selection.plugins)
+    results = load_results(
+        store, protocol, Selection(plugins=request.selection.plugins), request.overrides.runs, request.selection.models
+    )
     table = paper_table(results, request.selection, arguments.against, formats.file_name(out.stem))
     write_text(out, form(table))
     print(f"{formats.to_terminal(table)}\n\nWrote {out}.")

@@ -25,16 +25,33 @@ def data_folder() -> Path:
 
 def cached(kind: str, settings: Any, compute: Callable[[], Arrays]) -> Arrays:
     """`compute()`, kept under everything that it depends on. Workers wait for each other and compute it once."""
-    path = data_folder() / "cache" / f"{kind}-{digest([_VERSION, settings])}.npz"
+    path = _path_of(kind, settings)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
-        if path.exists():
-            try:
-                with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                    return dict(archive)
-            except (zipfile.BadZipFile, ValueError, EOFError, OSError, NotImplementedError):
-                notice(f"rebuilding the damaged cache entry {path}")
-        arrays = compute()
-        with replacing(path) as partial, partial.open("wb") as target:
-            np.savez(target, allow_pickle=False, **arrays)
+        if (arrays := stored(kind, settings)) is None:
+            keep(kind, settings, arrays := compute())
         return arrays
+
+
+def stored(kind: str, settings: Any) -> Arrays | None:
+    try:
+        with (path := _path_of(kind, settings)).open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            return dict(archive)
+    except FileNotFoundError:
+        return None
+    except (zipfile.BadZipFile, ValueError, EOFError, OSError, NotImplementedError):
+        notice(f"rebuilding the damaged cache entry {path}")
+        return None
+
+
+def keep(kind: str, settings: Any, arrays: Arrays) -> None:
+    with replacing(_path_of(kind, settings)) as partial, partial.open("wb") as target:
+        np.savez(target, allow_pickle=False, **arrays)
+
+
+def forget(kind: str, settings: Any) -> None:
+    _path_of(kind, settings).unlink(missing_ok=True)
+
+
+def _path_of(kind: str, settings: Any) -> Path:
+    return data_folder() / "cache" / f"{kind}-{digest([_VERSION, settings])}.npz"

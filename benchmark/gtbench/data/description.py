@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from gtbench.protocol.protocol import Count
 
 
-class DatasetDescription(Struct, frozen=True, omit_defaults=True, tag_field="kind", tag="dataset"):
+class DatasetDescription(Struct, frozen=True, omit_defaults=True):
     name: str
     revision: str  # the graph's content hash; empty if it has never been loaded
     display: str
@@ -19,8 +19,11 @@ class DatasetDescription(Struct, frozen=True, omit_defaults=True, tag_field="kin
     classes: Count | None = None
     homophily: Annotated[float, Meta(ge=0, le=1)] | None = None
     given_training: Count | None = None  # nodes, in the first given split
-    replaces: str = ""
     without_splits: str = ""  # its content hash then, where its file holds splits
+    # As for a model, these three say which of several versions are current.
+    origin: str = ""
+    order: int = 0
+    replaces: tuple[str, ...] = ()
 
     @property
     def graph(self) -> str:

@@ -1,7 +1,6 @@
 """A graph that workers share: written once as plain arrays, which each of them maps into memory."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +16,17 @@ _ARRAYS = ("labels", "class_names", "ids", "given")
 @dataclass(frozen=True)
 class GraphReference:
     content_hash: str
-    source: Path | GraphData | None = None  # a folder of arrays; the graph itself once a cluster has delivered it
+    source: Path | GraphData | None = None  # a folder of arrays; the graph itself; None on the way to a cluster
+
+    @classmethod
+    def of(cls, graph: GraphData) -> "GraphReference":
+        return cls(graph.content_hash, graph)
 
     @classmethod
     def write(cls, graph: GraphData, parent: Path) -> "GraphReference":
         folder = parent / graph.content_hash
+        if folder.exists():
+            return cls(graph.content_hash, folder)
         folder.mkdir()
         arrays = {f"{name}_{piece}": getattr(getattr(graph, name), piece) for name in _MATRICES for piece in _PIECES}
         arrays |= {f"{name}_shape": np.array(getattr(graph, name).shape) for name in _MATRICES}
@@ -34,7 +39,6 @@ class GraphReference:
         return _mapped(self.source, self.content_hash) if isinstance(self.source, Path) else self.source
 
 
-@lru_cache(maxsize=2)  # cells come a column at a time
 def _mapped(folder: Path, content_hash: str) -> GraphData:
     def load(name: str) -> np.ndarray:
         return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))

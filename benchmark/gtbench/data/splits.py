@@ -9,17 +9,14 @@ from gtbench._messages import GtbenchError, notice, plural
 from gtbench.data.graph import TEST, TRAIN, VALIDATION, GraphData
 from gtbench.protocol.splits import SplitKind
 
-# A validation set below this percentage is too small to rank configurations, so this many further nodes score a trial.
-_TRIAL_PERCENTAGE = 10
 _FEW_SHOT_VALIDATION = 500
-_TUNING = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
     train: np.ndarray
     validation: np.ndarray
-    scored: np.ndarray  # a run's test nodes, or the nodes that give a trial its objective
+    scored: np.ndarray  # the test nodes
 
     @property
     def content_hash(self) -> str:
@@ -42,28 +39,6 @@ def evaluation_split(graph: GraphData, kind: str, number: int) -> Split:
     if len(split.validation) == 0:
         raise GtbenchError("no class has three labelled nodes, so the graph cannot be split")
     return split
-
-
-def tuning_split(graph: GraphData, kind: str, fixed: bool) -> Split:
-    """The split that trials see. It holds none of its own test nodes."""
-    if fixed or (kind == "given" and len(graph.given) == 1):
-        split = evaluation_split(graph, kind, 0)
-        return Split(split.train, split.validation, split.validation)
-    if kind == "given":
-        # Dealing the first split's known nodes afresh keeps its proportions without being one of the runs' splits.
-        split = evaluation_split(graph, kind, 0)
-        known = _generator(kind, _TUNING).permutation(np.union1d(split.train, split.validation))
-        train, validation = map(np.sort, np.split(known, [len(split.train)]))
-        return Split(train, validation, validation)
-    split = evaluation_split(graph, kind, _TUNING)
-    percentages = SplitKind.of(kind).percentages
-    if percentages is None or percentages[1] >= _TRIAL_PERCENTAGE:
-        return Split(split.train, split.validation, split.validation)
-    scored = [
-        members[np.isin(members, split.scored)][: max(1, _rounded(_TRIAL_PERCENTAGE / 100 * len(members)))]
-        for members in _shuffled_classes(graph, kind, _TUNING)
-    ]
-    return Split(split.train, split.validation, np.sort(np.concatenate(scored)))
 
 
 def small_classes(graph: GraphData, kind: str) -> list[str]:

@@ -1,9 +1,14 @@
 """The code of a model class that is passed in Python. Its file may have changed since the class was made."""
 
 import inspect
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from weakref import WeakKeyDictionary
+
+import cloudpickle
 
 from gtbench._messages import GtbenchError
 from gtbench.model.code import MODULE_PREFIX, Code
@@ -28,6 +33,29 @@ def code_of(model: type) -> Code:
         if behaviour_hash(code := Code.read(path)) == behaviour_hash(_as_defined.get(model, code)):
             return code
     raise GtbenchError(f"{path} has changed since {model.__name__} was imported; reload it, or start Python again")
+
+
+@contextmanager
+def unpickled(pickled: bytes, code: Code | None) -> Iterator[type]:
+    """A copy of a class as a new process would get it, whose globals and local modules hold nothing of any fit."""
+    files = {str(code.root / name) for name in code.files} if code else set()
+
+    def take_out() -> dict[str, ModuleType]:
+        modules = {
+            name: vars(module).get("__file__")
+            for name, module in list(sys.modules.items())
+            if type(module) is ModuleType
+        }
+        return {name: sys.modules.pop(name) for name, file in modules.items() if file in files and name != "__main__"}
+
+    displaced = take_out()
+    # Cloudpickle would hand back the class that it was given, and overwrite its methods.
+    cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.clear()
+    try:
+        yield cloudpickle.loads(pickled)
+    finally:
+        take_out()
+        sys.modules.update(displaced)
 
 
 def captured(model: type) -> list[str]:

@@ -49,10 +49,15 @@ class Code:
         return f"{MODULE_PREFIX}{self.content_hash}"
 
     @contextmanager
-    def active(self) -> Iterator[ModuleType]:
-        """The imported module. Its neighbours, such as a `utils.py`, are importable inside this block alone."""
-        module, folder, own = _loaded.get(self.module_name) or (None, self._folder(), {})
+    def active(self, afresh: bool = False) -> Iterator[ModuleType]:
+        """The imported module. Its neighbours, such as a `utils.py`, are importable inside this block alone.
+
+        `afresh` runs the code again, so that its globals hold nothing from an earlier use.
+        """
+        known = None if afresh else _loaded.get(self.module_name)
+        module, folder, own = known or (None, self._folder(), {})
         tops = {Path(name).parts[0].removesuffix(".py") for name in self.files if name != self.entry}
+        tops |= {self.module_name} if afresh else set()
 
         def take_out() -> dict[str, ModuleType]:
             loaded = list(sys.modules) if tops else []  # a plan enters here thousands of times
@@ -65,7 +70,8 @@ class Code:
         writing, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         try:
             module = module or self._execute(folder)
-            _loaded[self.module_name] = (module, folder, own)
+            if not afresh:
+                _loaded[self.module_name] = (module, folder, own)
             yield module
         finally:
             sys.dont_write_bytecode = writing

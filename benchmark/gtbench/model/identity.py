@@ -1,64 +1,60 @@
-"""What identifies a user's model, found without running its code: all of it that can change a result."""
+"""What identifies a model, found without running its code: all of it that can change a result."""
 
 import ast
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable
+from functools import cache
 
-from gtbench._files import digest
+from gtbench._files import digest, shipped
 from gtbench.model.code import Code
-from gtbench.store.descriptions import ModelDescription
 
 # A study's variants are configurations, which the records' keys cover.
 DESCRIPTIVE = {"display", "about", "citation", "departures", "studies"}
 
 
-def behaviour_hash(code: Code) -> str:
+def _outline(node: object) -> object:
+    """The same on every Python. Versions print code differently, and add fields and pieces that are empty."""
+    if isinstance(node, list):
+        return list(map(_outline, node))
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.JoinedStr):
+        return ["f", [_outline(piece) for piece in node.values if getattr(piece, "value", None) != ""]]
+    if isinstance(node, ast.AST):
+        filled = {name: _outline(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
+        return [type(node).__name__, filled]
+    return node
+
+
+def behaviour_hash(code: Code, form: Callable[[ast.AST], object] = _outline) -> str:
     """The same after a change to comments, layout, docstrings or a model's descriptive attributes."""
     return digest(
         {
-            name: ast.unparse(_stripped(ast.parse(content)))
-            if name.endswith(".py")
-            else content.replace(b"\r\n", b"\n").hex()
+            name: form(_stripped(ast.parse(content))) if name.endswith(".py") else content.replace(b"\r\n", b"\n").hex()
             for name, content in code.files.items()
         }
     )
 
 
-def is_stale(model: ModelDescription, plugins: Iterable[str | Path] = ()) -> bool:
-    """Whether files here define this model, and none of them as it was recorded."""
-    edited, source = False, [Path(model.source)] * bool(model.source)
-    for path in dict.fromkeys([*source, *map(Path, plugins), *Path("models").glob("[!_.]*")]):
-        if not (path / "__init__.py").is_file() and not (path.suffix == ".py" and path.is_file()):
-            continue
-        try:
-            code = Code.read(path)
-        except (SyntaxError, ValueError, OSError):
-            edited |= path in source
-            continue
-        if {model.revision, model.behaviour} & set(_revisions(code)):
-            return False
-        names = set(_declared_names(code))
-        edited |= model.name in names or (path in source and not names)
-    return edited
-
-
-def _revisions(code: Code) -> Iterator[str]:
-    """Those that the registry can give the file or its classes. Format 1 hashed the files' bytes."""
-    for content in (behaviour_hash(code), code.content_hash):
-        yield content
-        yield from (digest([content, node.name]) for node in _classes(code))
-
-
-def _declared_names(code: Code) -> Iterator[str]:
-    for statement in (statement for node in _classes(code) for statement in node.body):
-        value = getattr(statement, "value", None)
-        if _assigned(statement) == "name" and isinstance(value, ast.Constant):
-            yield str(value.value)
-
-
-def _classes(code: Code) -> Iterator[ast.ClassDef]:
+def classes_of(code: Code) -> list[ast.ClassDef]:
     trees = (ast.parse(content) for name, content in code.files.items() if name.endswith(".py"))
-    return (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    return [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
+
+
+def declared(node: ast.ClassDef, attribute: str) -> str | None:
+    """The constant that a class gives it."""
+    values = (getattr(statement, "value", None) for statement in node.body if _assigned(statement) == attribute)
+    return next((str(value.value) for value in values if isinstance(value, ast.Constant)), None)
+
+
+@cache
+def builtin_revisions() -> dict[str, str | None]:
+    """Today's, by name. A class that declares none has that of the first in its file that does."""
+    found: dict[str, str | None] = {}
+    for path in shipped("models").glob("[!_.]*"):
+        classes = classes_of(Code.read(path)) if path.suffix == ".py" or (path / "__init__.py").is_file() else []
+        inherited = next(filter(None, (declared(node, "revision") for node in classes)), None)
+        found |= {name: declared(node, "revision") or inherited for node in classes if (name := declared(node, "name"))}
+    return found
 
 
 def _stripped(tree: ast.Module) -> ast.Module:

@@ -1,10 +1,8 @@
 """The contract between a model and the trainer."""
 
-import dis
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import pairwise
 from types import MethodType
 from typing import Any, ClassVar
 
@@ -45,7 +43,7 @@ class Model(nn.Module):
     family: ClassVar[str] = "GNN"  # or "graph Transformer", or "control"
     citation: ClassVar[str] = ""
     departures: ClassVar[Sequence[str]] = ()  # from the original
-    starts: ClassVar[Sequence[BareConfig]]  # the first three trials
+    starts: ClassVar[Sequence[BareConfig]]  # the first trials, from one to five; the first is its default
     studies: ClassVar[Sequence[Study]] = ()
     stages: ClassVar[Sequence[str | Stage]] = ("main",)  # each starts from the epoch that the one before kept
     required_packages: ClassVar[Sequence[str]] = ()  # without one of these, the model is left out with a notice
@@ -123,17 +121,9 @@ def named_outputs(output: Tensor | dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _defines_step(model: type) -> bool:
-    """A `step` that takes arguments, or that the model calls itself, is its own business, such as a propagation."""
+    """A `step` that takes arguments is its own business, such as a propagation."""
     step = inspect.getattr_static(model, "step")
-    if not inspect.isfunction(step) or len(inspect.signature(step).parameters) != 1:
-        return False
-    methods = (inspect.unwrap(member) for base in model.__mro__ for member in vars(base).values() if callable(member))
-    return not any(
-        (owner.argval, used.argval) == ("self", "step")
-        for method in filter(inspect.isfunction, methods)
-        if "step" in method.__code__.co_names and method.__name__ != "step"
-        for owner, used in pairwise(dis.get_instructions(method))
-    )
+    return inspect.isfunction(step) and len(inspect.signature(step).parameters) == 1
 
 
 has_own_step: Callable[[type], bool] = cache(_defines_step)
@@ -150,6 +140,8 @@ def enter_stage(model: Model, stage: Stage) -> None:
 def run_epoch(model: Model) -> float | None:
     model.train()
     loss = model.step() if has_own_step(type(model)) else _gradient_epoch(model)
+    if isinstance(loss, Tensor) and loss.numel() != 1:
+        raise GtbenchError("step() is one epoch of training, and returns its loss or nothing; rename any other step")
     return None if loss is None else float(loss)
 
 

@@ -1,51 +1,67 @@
 """Finds models: the shipped ones, those in ./models, and plug-ins, all in the same way."""
 
 import inspect
-import os
+import pickle
 import traceback
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from gtbench._files import builtin_names, digest, plugin_files, plugin_folders, shipped, table_order
 from gtbench._messages import GtbenchError
 from gtbench._names import find, normalise
-from gtbench.model.classes import captured, code_of
+from gtbench.model.classes import captured, code_of, unpickled
 from gtbench.model.code import Code
 from gtbench.model.config import BareConfig
 from gtbench.model.identity import behaviour_hash
 from gtbench.model.model import Model
 from gtbench.model.stage import Stage
 from gtbench.model.study import Study
-from gtbench.store.descriptions import ModelDescription
+from gtbench.model.torch_settings import torch_settings_kept
 
 _FRAMES_KEPT = 6
 
 
 @dataclass(frozen=True)
 class Registered:
-    """A registered model. It can be pickled to any worker."""
-
     name: str
     revision: str
-    source: Code | type[Model]
+    code: Code | None  # None for a class from a notebook
     builtin: bool = False
-    # Of a user's model. Its revision is the first, unless a store knows the same code by the second.
-    behaviour: str = ""
-    bytes_hash: str = ""
     path: Path | None = None
+    given: type[Model] | bytes | None = None  # a class that was passed in Python, or its pickle
+    marks: tuple[str, ...] = ()  # what tells that class from the others of its file
+
+    @cached_property
+    def sealed(self) -> "Registered":
+        """It can go to any worker, which runs none of its code on receiving it."""
+        try:
+            return replace(self, given=cloudpickle.dumps(self.given)) if isinstance(self.given, type) else self
+        except (TypeError, AttributeError, pickle.PicklingError) as error:
+            raise GtbenchError(f"{self.name} cannot be sent to a worker: {error}") from None
 
     @contextmanager
-    def active(self) -> Iterator[type[Model]]:
-        if isinstance(self.source, Code):
-            with self.source.active() as module:
-                yield next(model for model in _models_in(module) if model.name == self.name)
-        else:
-            yield self.source
+    def active(self, afresh: bool = False) -> Iterator[type[Model]]:
+        with torch_settings_kept():
+            if isinstance(self.given, bytes):
+                with unpickled(self.given, self.code) as model:
+                    yield model
+            elif self.given:
+                yield self.given
+            elif self.code:
+                with self.code.active(afresh) as module:
+                    yield next(model for model in _models_in(module) if model.name == self.name)
+
+    def afresh(self) -> AbstractContextManager[type[Model]]:
+        """For one run. A built-in model keeps nothing in its globals."""
+        return self.sealed.active(afresh=not self.builtin)
 
     @property
     def model(self) -> type[Model]:
@@ -54,27 +70,15 @@ class Registered:
             return model
 
     @property
+    def display(self) -> str:
+        """Not one that it has inherited."""
+        return vars(self.model).get("display") or self.name
+
+    @property
     def lacking(self) -> str:
         """What to install before it can train; empty if nothing."""
         names = " ".join(name for name in self.model.required_packages if find_spec(name) is None)
         return names and f"{self.name} needs a package that is missing: pip install {names}"
-
-    def describe(self) -> ModelDescription:
-        model = self.model
-        display = vars(model).get("display") or self.name
-        source, about = "", vars(model).get("about")
-        with suppress(ValueError):  # on Windows, another drive has no relative path
-            source = Path(os.path.relpath(self.path)).as_posix() if self.path else ""
-        shown = (display, model.family, model.citation, self.builtin)
-        return ModelDescription(
-            self.name,
-            self.revision,
-            *shown,
-            about=about if isinstance(about, str) else "",
-            behaviour=self.behaviour,
-            source=source,
-            origin=digest(str(self.path.resolve()))[:8] if self.path else "",
-        )
 
 
 @dataclass
@@ -102,7 +106,7 @@ class Registry:
     def add_file(self, path: Path, is_shipped: bool = False) -> list[str]:
         try:
             code = Code.read(path)
-            with code.active() as module:
+            with torch_settings_kept(), code.active() as module:
                 models = _models_in(module)
             for model in models:
                 _require_declarations(model)
@@ -113,8 +117,7 @@ class Registry:
             if is_shipped and model.name in builtin_names()["models"]:
                 self._add(Registered(model.name, str(model.revision), code, builtin=True), path)
             else:
-                behaviour = behaviour_hash(code)
-                self._add(Registered(model.name, behaviour, code, False, behaviour, code.content_hash, path), path)
+                self._add(Registered(model.name, behaviour_hash(code), code, path=path), path)
         return [model.name for model in models]
 
     def add_class(self, model: type[Model]) -> str:
@@ -122,24 +125,17 @@ class Registry:
             raise GtbenchError(f"a model is a name, or a subclass of gtbench.Model that sets a name; not {model!r}")
         _require_declarations(model)
         try:
-            code, path, marks = code_of(model), Path(inspect.getfile(model)), [model.__qualname__, *captured(model)]
-            behaviour, exact = (digest([one, *marks]) for one in (behaviour_hash(code), code.content_hash))
+            code, path, marks = code_of(model), Path(inspect.getfile(model)), (model.__qualname__, *captured(model))
             at_top = model.__qualname__ == model.__name__  # a report can find no other class in its file
-            entry = Registered(model.name, behaviour, model, False, behaviour, exact, path if at_top else None)
+            revision = digest([behaviour_hash(code), *marks])
+            entry = Registered(model.name, revision, code, path=path if at_top else None, given=model, marks=marks)
         except (OSError, TypeError):
             # Nothing could tell that it was edited, so it never resumes.
-            entry = Registered(model.name, f"unsaved-{uuid.uuid4().hex[:12]}", model)
+            entry = Registered(model.name, f"unsaved-{uuid.uuid4().hex[:12]}", None, given=model)
         if (known := self.entries.get(model.name)) and not known.builtin:
             del self.entries[model.name]  # the class in hand takes the place of its own file in ./models
         self._add(entry, model.__qualname__)
         return model.name
-
-    def adopt(self, recorded: Mapping[str, Sequence[ModelDescription]]) -> None:
-        """Format 1 knew a user's model by its files' bytes. The same code keeps that revision, and so its records."""
-        for name, entry in self.entries.items():
-            for known in recorded.get(name, ()) if entry.behaviour else ():
-                if known.revision == entry.bytes_hash or known.behaviour == entry.behaviour:
-                    self.entries[name] = replace(entry, revision=known.revision)
 
     def _add(self, entry: Registered, origin: object) -> None:
         if clash := find(entry.name, [*self.entries, "core"]):
@@ -159,7 +155,7 @@ class Registry:
 
 def _same_code(*entries: Registered) -> bool:
     """As when one file is met twice."""
-    return len({one.source.content_hash if isinstance(one.source, Code) else one.source for one in entries}) == 1
+    return len({one.given or (one.code and one.code.content_hash) for one in entries}) == 1
 
 
 def explain(error: BaseException, folder: Path | None) -> str:
@@ -207,7 +203,7 @@ def _require_declarations(model: type[Model]) -> None:
         raise GtbenchError(f"{model.__name__}.name must be one line of text")
     starts = getattr(model, "starts", None)
     if not isinstance(starts, tuple | list) or not starts or not all(isinstance(start, BareConfig) for start in starts):
-        raise GtbenchError(f"{model.__name__}.starts must be a tuple of configurations: the tuner's starting points")
+        raise GtbenchError(f"{model.__name__}.starts must be a tuple of configurations: the first trials of a search")
     config = type(starts[0])
     if any(type(start) is not config for start in starts):
         raise GtbenchError(f"{model.__name__}.starts must all be of one configuration class")

@@ -1,5 +1,6 @@
 """The graph as a model sees it: features, edges and the training labels, and no other label."""
 
+import zlib
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,7 +11,8 @@ from scipy import sparse
 from torch import Tensor
 
 from gtbench._machine import require_memory
-from gtbench.data.cache import Arrays, cached
+from gtbench._reads import files_read
+from gtbench.data.cache import Arrays, cached, keep, stored
 from gtbench.data.graph import GraphData
 from gtbench.nn.layers.features import Features
 
@@ -18,7 +20,7 @@ Built = TypeVar("Built")
 
 
 class Graph:
-    """Built by the benchmark for each fit, and handed to the model's constructor.
+    """Built by the benchmark, and handed to the model's constructor.
 
     Attributes:
         num_nodes, num_features, num_classes: n, d and c.
@@ -27,18 +29,34 @@ class Graph:
     """
 
     def __init__(
-        self, data: GraphData, train: np.ndarray, scaling: str = "raw", device: str = "cpu", revision: str = ""
+        self,
+        data: GraphData,
+        train: np.ndarray,
+        scaling: str = "raw",
+        device: str = "cpu",
+        revision: str = "",
+        labels_read: bool = False,
     ) -> None:
         self.device = torch.device(device)
         self.num_nodes, self.num_features = map(int, data.features.shape)
         self.num_classes = len(data.class_names)
-        self.train_nodes = torch.tensor(train, device=device)
-        self.train_labels = torch.tensor(data.labels[train], device=device)
+        self._train, self._train_labels, self._labels_read = train, data.labels[train], labels_read
         self._scaling = scaling if data.rows_scale else "raw"
         self._features = _row_normalised(data.features) if self._scaling == "row" else data.features
+        self._checksum = zlib.crc32(self._features.data)
         self._adjacency = data.adjacency
         self._hash, self._revision = data.content_hash, revision
         self._built: dict[Any, Any] = {}
+
+    @cached_property
+    def train_nodes(self) -> Tensor:
+        self._labels_read = True
+        return torch.tensor(self._train, device=self.device)
+
+    @cached_property
+    def train_labels(self) -> Tensor:
+        self._labels_read = True
+        return torch.tensor(self._train_labels, device=self.device)
 
     @cached_property
     def features(self) -> Features:
@@ -59,15 +77,28 @@ class Graph:
     def cached(self, settings: Any, compute: Callable[[], Tensor]) -> Tensor:
         """`compute()`, kept on disk for this graph, feature scaling, model code and `settings` (anything JSON holds).
 
-        `compute` must be a function of those alone: no random draws, and no training labels.
+        `compute` may draw nothing at random. What is made after the model has read the training nodes, their labels
+        or a data file is kept for those alone.
         """
-        with torch.random.fork_rng(devices=[]):  # a cache miss must not shift the fit's random stream
-            key = [self._scaling, self._revision, settings]
-            arrays = self._on_disk("model", key, lambda: {"value": compute().detach().cpu().numpy()})
+
+        def key(labels_read: bool) -> object:
+            split = self._train.tolist() if labels_read else None
+            return self._content(), self._scaling, self._revision, settings, files_read(), split
+
+        arrays = stored("tensor", key(False)) or (stored("tensor", key(True)) if self._labels_read else None)
+        if not arrays:
+            with torch.random.fork_rng(devices=[]):  # a cache miss must not shift the fit's random stream
+                arrays = {"value": compute().detach().cpu().numpy()}
+            keep("tensor", key(self._labels_read), arrays)
         return torch.from_numpy(arrays["value"]).to(self.device)
 
     def _on_disk(self, kind: str, settings: Any, compute: Callable[[], Arrays]) -> Arrays:
-        return cached(kind, [self._hash, settings], compute)
+        return cached(kind, [self._content(), settings], compute)
+
+    def _content(self) -> object:
+        """What one model makes from features that it has edited in place must reach no other."""
+        checksum = zlib.crc32(self._features.data)
+        return self._hash if checksum == self._checksum else [self._hash, checksum]
 
     def _once(self, key: Any, build: Callable[[], Built]) -> Built:
         if key not in self._built:

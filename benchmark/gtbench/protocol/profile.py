@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gtbench._files import PACKAGE, builtin_names
 from gtbench._messages import GtbenchError
 from gtbench._names import resolve
-from gtbench.protocol.protocol import Bound, Budget, Overrides, Positive, Protocol, Rules, Training, Tuner
+from gtbench.protocol.protocol import Bound, Budget, Overrides, Positive, Protocol, Rules, SearchRules, Training, Tuner
 
 DEFAULT = "cpu"
 FOLDER = PACKAGE / "profiles"
@@ -33,9 +33,10 @@ class Profile(Rules, frozen=True):
     focus: str
     datasets: tuple[str, ...]
     training: Training
-    tuner: Tuner
     budgets: dict[str, Budget]
     blocks: tuple[Block, ...]
+    search: SearchRules | None = None
+    tuner: Tuner | None = None
     bounds: dict[str, Bound] = msgspec.field(default_factory=dict)
     official: tuple[str, ...] = ()  # datasets that run on their official split
     on_request: tuple[str, ...] = ()
@@ -49,13 +50,13 @@ class Profile(Rules, frozen=True):
     def protocol(self, overrides: Overrides | None = None) -> Protocol:
         """An override that only restates the profile is dropped."""
         overrides, budgets = overrides or Overrides(), self.budgets
-        for name in ("trials", "runs"):
-            count = getattr(overrides, name)
-            if all(getattr(budget, name) == count for budget in budgets.values()):
-                overrides = replace(overrides, **{name: None})
-            elif count is not None:
-                budgets = {split: replace(budget, **{name: count}) for split, budget in budgets.items()}
-        return Protocol(self.name, overrides, budgets, self.bounds, self.training, self.tuner)
+        if all(budget.trials == overrides.trials for budget in budgets.values()):
+            overrides = replace(overrides, trials=None)
+        elif overrides.trials is not None:
+            budgets = {split: replace(budget, trials=overrides.trials) for split, budget in budgets.items()}
+        if all(budget.runs == overrides.runs and not budget.large_runs for budget in budgets.values()):
+            overrides = replace(overrides, runs=None)
+        return Protocol(self.name, overrides, budgets, self.bounds, self.training, self.search, self.tuner)
 
 
 def profile_names() -> list[str]:

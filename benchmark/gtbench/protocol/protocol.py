@@ -13,7 +13,13 @@ Positive = Annotated[int, Meta(ge=1)]
 
 # Raise when a change to the code of splits, training or scoring changes results for all models.
 REVISION = 1
-METRICS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "roc_auc": "ROC-AUC"}
+METRICS = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "roc_auc": "ROC-AUC",
+    "average_precision": "average precision",
+}
+SMALL_GRAPH = 4000  # nodes
 # What `--set` takes for the values that are not numbers or text.
 WORDS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False, "none": None}
 
@@ -38,7 +44,7 @@ class Budget(Rules, frozen=True):
     trials: Count
     runs: Positive
     width: Positive | None = None
-    control_width: Positive | None = None  # only read from the plans of an earlier protocol
+    large_runs: Positive | None = None  # in place of `runs`, on a graph that is not small
 
 
 class Training(Rules, frozen=True):
@@ -50,21 +56,25 @@ class Training(Rules, frozen=True):
     # A run's patience, if longer, until its validation loss has once been below that of every constant answer.
     starting_patience: Count = 0
 
-    @property
-    def for_trials(self) -> "Training":
-        """Most trials that do not start have bad settings, whereas a run's settings have been seen to learn."""
-        return msgspec.structs.replace(self, starting_patience=0)
-
     def validates(self, epoch: int) -> bool:
         return epoch <= self.validated_epochs or epoch % self.stride == 0
 
 
+class SearchRules(Rules, frozen=True):
+    """Of the search that each run has."""
+
+    starts: Positive  # trials before the first draw
+    uncut: Positive  # trials that must have finished before any is cut
+    checks: tuple[Positive, ...] = ()  # epochs at which a trial below the median is cut
+
+
 class Tuner(Rules, frozen=True):
-    cohort: Positive  # trials that are drawn together, and run side by side
+    """Of one search that all of a cell's runs share."""
+
+    cohort: Positive  # trials that are drawn together
     startup_trials: Count  # TPE draws at random until this many have finished
     rungs: tuple[Positive, ...] = ()
     reduction: Positive = 3  # one trial in this many passes a rung
-    ordered: bool = True  # only read from the plans of an earlier protocol
 
 
 class Overrides(Rules, frozen=True):
@@ -76,34 +86,43 @@ class Overrides(Rules, frozen=True):
     fixed_split: bool = False
     set: dict[str, Value] = msgspec.field(default_factory=dict)
 
+    def label(self, profile: str) -> str:
+        """A protocol's name for people, and that of its folder of reports."""
+        words = [profile]
+        words += [f"{name}{count}" for name in ("trials", "runs") if (count := getattr(self, name)) is not None]
+        words += [self.metric] if self.metric else []
+        words += ["fixed"] if self.fixed_split else []
+        words += [f"set{digest({name: str(value) for name, value in self.set.items()})[:8]}"] if self.set else []
+        return "-".join(words)
+
 
 class Protocol(Rules, frozen=True):
     """Cells share a table only if their protocols have one identity."""
 
     profile: str
     overrides: Overrides
-    budgets: dict[str, Budget]  # with the overrides applied
+    budgets: dict[str, Budget]  # with `--trials` applied
     bounds: dict[str, Bound]
     training: Training
-    tuner: Tuner
+    search: SearchRules | None = None
+    tuner: Tuner | None = None
 
     @property
     def identity(self) -> str:
-        """The hash of the content. Names and notes decide nothing, and are left out."""
+        """The hash of the content. Names, notes and the number of runs change no run, and are left out."""
+        budgets = {split: (budget.trials, budget.width) for split, budget in self.budgets.items()}
         bounds = {role: (bound.low, bound.high) for role, bound in self.bounds.items()}
         flags = (self.overrides.metric, self.overrides.fixed_split, self.overrides.set)
-        return digest(msgspec.to_builtins([REVISION, self.budgets, bounds, self.training, self.tuner, flags]))
+        rules = self.training, self.tuner or self.search
+        return digest(msgspec.to_builtins([REVISION, budgets, bounds, *rules, flags]))
 
     @property
     def label(self) -> str:
-        """Its name for people, and that of its folder of reports."""
-        flags = self.overrides
-        words = [self.profile]
-        words += [f"{name}{count}" for name in ("trials", "runs") if (count := getattr(flags, name)) is not None]
-        words += [flags.metric] if flags.metric else []
-        words += ["fixed"] if flags.fixed_split else []
-        words += [f"set{digest({name: str(value) for name, value in flags.set.items()})[:8]}"] if flags.set else []
-        return "-".join(words)
+        return self.overrides.label(self.profile)
+
+    def runs(self, split: str, nodes: int) -> int:
+        budget = self.budget(split)
+        return self.overrides.runs or (budget.large_runs if nodes > SMALL_GRAPH else None) or budget.runs
 
     def budget(self, split: str) -> Budget:
         """Label rates share the budget of given splits, so that all points of a curve have the same."""

@@ -17,10 +17,10 @@ from gtbench.model.config import BareConfig, settings_of
 from gtbench.model.model import Model, enter_stage, learns, run_epoch
 from gtbench.model.stage import Stage
 from gtbench.protocol.profile import load_profile
-from gtbench.runner.search import STARTS, Search
+from gtbench.runner.search import Search
 from gtbench.runner.trainer import build, predict
 
-_EPOCHS = 3
+_EPOCHS, _MOST_STARTS = 3, 5
 # Guessing gets a third of the 45 hidden nodes right, and this share less than once in a million tries.
 _BEYOND_GUESSING = 0.7
 
@@ -41,7 +41,11 @@ class Checks:
 
     @property
     def search(self) -> Search:
-        return Search.of(self.model.starts, load_profile("quick").protocol().bounds_for("dense"), {})
+        return Search.under(load_profile("quick").protocol(), "dense", self.model.starts, {})
+
+    @property
+    def own_starts(self) -> list[BareConfig]:
+        return self.search.starts[: len(self.model.starts)]
 
     def trained(
         self, config: BareConfig | None = None, data: GraphData | None = None, epochs: int = _EPOCHS, split: int = 0
@@ -88,7 +92,7 @@ class Checks:
             )
 
     def gradients(self) -> None:
-        for config in self.search.starts:
+        for config in self.own_starts:
             if unused := _unreached_parameters(self.trained(config)):
                 raise GtbenchError(f"no gradient reaches {', '.join(unused)}: use it in forward or loss, or remove it")
 
@@ -100,7 +104,7 @@ class Checks:
         order = generator.permutation(len(data.labels))
         edges = order[np.stack(data.adjacency.nonzero(), axis=1)]
         noise = GraphData.build(data.features[generator.permutation(order)], edges, data.labels)
-        for config in self.search.starts:
+        for config in self.own_starts:
             # A revision of their own gives these fits an empty cache.
             first, second = (replace(self, revision=uuid.uuid4().hex) for _ in range(2))
             logits = logits_of(first.trained(config))
@@ -113,7 +117,7 @@ class Checks:
             if not torch.equal(logits, logits_of(second.trained(config))):
                 raise GtbenchError(
                     "the logits change after a fit on another split, whose training nodes are test nodes here: "
-                    "keep training labels and random draws out of graph.cached"
+                    "keep training labels out of globals, and random draws out of graph.cached"
                 )
             for output in predict(self.trained(config, noise), np.flatnonzero(hidden)).values():
                 if (output.argmax(dim=1).numpy() == data.labels[hidden]).mean() > _BEYOND_GUESSING:
@@ -125,17 +129,12 @@ class Checks:
     def search_space(self) -> None:
         starts = self.model.starts
         declarations = settings_of(type(starts[0]))
-        # A model with nothing to tune has one configuration.
-        if len(set(starts)) != STARTS and any(one.choices or one.between for one in declarations.values()):
-            raise GtbenchError(
-                f"starts must hold {STARTS} different configurations, as for all models, not {len(set(starts))}"
-            )
+        if not len(set(starts)) == len(starts) <= _MOST_STARTS:
+            raise GtbenchError(f"starts must hold one to {_MOST_STARTS} configurations, all different")
         for name, declared in declarations.items():
             for number, start in enumerate(starts, start=1):
                 if (declared.choices or declared.between) and not declared.searches(value := getattr(start, name)):
-                    raise GtbenchError(
-                        f"starting point {number} has {name} = {value}, outside its search range: widen that"
-                    )
+                    raise GtbenchError(f"start {number} has {name} = {value}, outside its search range: widen that")
         search = self.search
         for name, declared in search.space.items():
             values = declared.choices or declared.between or ()

@@ -1,120 +1,147 @@
-"""Completes a plan: says what is missing, loads the graphs, and trains with a progress bar."""
+"""Completes a plan: says what is missing, loads the graphs, trains, and keeps each record as it comes back."""
 
-import sys
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
+import subprocess
+from collections import Counter, defaultdict
+from contextlib import closing, suppress
+from functools import cache
 from statistics import fmean
-from typing import NamedTuple
 
 from msgspec.structs import replace
-from rich.console import Console
-from rich.progress import BarColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
-from rich.progress import Progress as ProgressBar
 
+from gtbench._files import PACKAGE
 from gtbench._messages import notice, plural
+from gtbench.data.cache import Arrays
 from gtbench.data.download import UnavailableError
 from gtbench.data.splits import evaluation_split, tell_of_small_classes
 from gtbench.request import keep_scratch_out_of_git
-from gtbench.runner.dispatch import Dispatcher
-from gtbench.runner.estimate import Estimator, duration
+from gtbench.runner.dispatch import run_jobs
+from gtbench.runner.estimate import Estimator, duration, overhead
 from gtbench.runner.executors import open_executor, worker_devices
+from gtbench.runner.job import Job, Trials
 from gtbench.runner.plan import Plan
-from gtbench.store.cell import Cell, Progress, Records
-from gtbench.store.record import Failure, Record
+from gtbench.runner.progress import Meter
+from gtbench.runner.task import Task
+from gtbench.runner.worker import HUNG
+from gtbench.store.record import Run
+
+Costs = dict[Task, tuple[int, float]]  # the fits that each unfinished task lacks, and the seconds of one
 
 
-class Lack(NamedTuple):
-    """What an unfinished cell adds."""
-
-    cell: Cell
-    fits: int
-    seconds_a_fit: float
-
-
-Missing = list[Lack]
-
-
-def missing_fits(cells: list[Cell], records: Records) -> list[tuple[Cell, int]]:
-    """Variants that are equal share their runs, and count once."""
-    seen: set[str] = set()
-    missing = []
-    for cell in cells:
-        progress = cell.progress(records)
-        if (count := progress.missing) and progress.config is not None:
-            keys = {cell.run_key(progress.config, number) for number in range(cell.runs)}
-            count = len([key for key in keys - seen if key not in records])
-            seen |= keys
-        if count:
-            missing.append((cell, count))
-    return missing
-
-
-def announce(plan: Plan, in_detail: bool = False, tuning_only: bool = False) -> Missing:
+def announce(plan: Plan, in_detail: bool = False) -> Costs:
     """Print the plan and the time that it will take."""
-    cells = [replace(cell, runs=0) for cell in plan.cells] if tuning_only else plan.cells
-    missing = _feasible(plan, missing_fits(cells, plan.store.standing(plan.request.retry_failed)))
-    workers = len(worker_devices(plan.request.resources))
-    counts = (len(plan.roster.models), "model"), (len(plan.roster.datasets), "dataset"), (len(plan.cells), "cell")
+    costs, workers = _feasible(plan), len(worker_devices(plan.request.resources))
+    counts = (len(plan.roster.models), "model"), (len(plan.roster.datasets), "dataset"), (len(plan.tasks), "cell")
     print(f"Plan ({plan.protocol.label}): {', '.join(plural(*count) for count in counts)}.")
-    if not missing:
+    if not costs:
         print("Nothing to train.", flush=True)
-        return missing
-    fits, seconds = Counter[str](), dict[str, float]()
-    for cell, count, seconds_a_fit in missing:
-        label = cell.label.partition(":")[0] if cell.study else cell.label
+        return costs
+    fits, seconds = Counter[str](), defaultdict[str, float](float)
+    for task, (count, seconds_a_fit) in costs.items():
+        label = task.cell.label.partition(":")[0] if task.cell.study else task.cell.label
         fits[label] += count
-        seconds[label] = seconds.get(label, 0) + count * seconds_a_fit
+        seconds[label] += count * seconds_a_fit
     for label in fits if in_detail else ():
         print(f"  {label}: {plural(fits[label], 'fit')}, about {duration(seconds[label])}")
-    total = sum(seconds.values())
-    local = f"{duration(total / workers)} on {plural(workers, 'worker')}"
+    total, busy = sum(seconds.values()), min(workers, sum(len(task.numbers) for task in costs))
+    local = f"{duration(total / busy + overhead(plan))} on {plural(workers, 'worker')}"
     time = f"{duration(total)} of worker time" if plan.request.resources.scheduler else local
     print(f"To train: {plural(fits.total(), 'fit')}, about {time}.", flush=True)
-    return missing
+    return costs
 
 
-def complete(plan: Plan, tuning_only: bool = False) -> list[Progress]:
-    """Train what is missing, and return the plan's cells that hold a failure."""
-    missing = _with_data(plan, announce(plan, tuning_only=tuning_only))
+def complete(plan: Plan) -> list[Run]:
+    """Train what is missing, and return the first failed run of each cell that has one."""
+    costs, resources = _with_data(plan, announce(plan)), plan.request.resources
     keep_scratch_out_of_git(plan.store.home)
-    plan.store.describe(plan.descriptions())
-    if missing:
-        with closing(open_executor(plan.request.resources)) as executor:
-            finished = _train(plan, [lack.cell for lack in missing], Dispatcher(plan, executor))
-            _show_progress(missing, finished, with_bar=plan.request.resources.jobs != 0)  # it would hide a debugger
-    return [progress for cell in plan.cells if (progress := cell.progress(plan.store.records)).failures]
+    if costs:
+        fits, seconds = sum(count for count, _ in costs.values()), sum(count * one for count, one in costs.values())
+        meter = Meter(fits, seconds, len(worker_devices(resources)), debugging=resources.jobs == 0)
+        with meter:
+            _Training(plan, costs, meter).run()
+    for task in plan.tasks:
+        _restate(plan, task)
+    plan.store.settle_versions()
+    failures = ([run for run in task.runs().values() if run.fit.error] for task in plan.tasks)
+    return [runs[0] for runs in failures if runs]
 
 
-def _train(plan: Plan, cells: list[Cell], dispatcher: Dispatcher) -> Iterator[tuple[Progress, Record]]:
-    yield from dispatcher.fill([cell for cell in cells if not cell.awaits_base])
-    if waiting := {cell.label for cell in cells if cell.awaits_base}:
-        plan.lay_out(dispatcher.records)
-        plan.store.describe(plan.descriptions())
-        yield from dispatcher.fill([cell for cell in plan.cells if cell.label in waiting and not cell.awaits_base])
+class _Training:
+    """Earlier cells come first. No run waits for another, except for its base, or for an equal one in flight."""
+
+    def __init__(self, plan: Plan, costs: Costs, meter: Meter) -> None:
+        self._plan, self._costs, self._meter = plan, costs, meter
+        self._waiting, self._owners, self._counted = list(costs), dict[int, Task](), dict[int, int]()
+
+    def run(self) -> None:
+        with closing(open_executor(self._plan.request.resources)) as executor:
+            for job, outcome in run_jobs(executor, self._next_job, self._keep_trials):
+                self._keep(job, outcome.run, outcome.predictions)
+
+    def _next_job(self, in_flight: list[Job]) -> Job | None:
+        taken = {(job.cell.conditions, job.number, str(job.config or job.cell.search)) for job in in_flight}
+        for task in list(self._waiting):
+            self._plan.store.refresh(task.cell)
+            if not (numbers := [number for number in task.numbers if not task.recorded(number)]):
+                self._waiting.remove(task)
+            for number in numbers:
+                job = task.job(number)
+                if job and (job.cell.conditions, number, str(job.config or job.cell.search)) not in taken:
+                    self._owners[id(job)], self._counted[id(job)] = task, len(job.earlier)
+                    return job
+        return None
+
+    def _keep_trials(self, job: Job, trials: Trials) -> None:
+        self._plan.store.keep_unfinished(job.cell, job.number, trials)
+        if trials[-1].error:
+            notice(f"{job.cell.label}: trial {len(trials) - 1} of run {job.number} failed: {trials[-1].error}")
+        self._counted[id(job)] += 1
+        self._meter.advance(1, self._costs[self._owners[id(job)]][1])
+
+    def _keep(self, job: Job, run: Run, predictions: Arrays | None) -> None:
+        task, searched = self._owners.pop(id(job)), job.cell.trials if job.config is None else 0
+        where = replace(run.environment, versions=run.environment.versions | _own_versions())
+        task.made[job.number] = task.as_own(replace(run, environment=where))
+        self._plan.store.add(task.made[job.number], predictions)
+        last_fit = 1 if job.config is not None or job.cell.shared_search else 0
+        self._meter.advance(max(0, searched - self._counted.pop(id(job))) + last_fit, self._costs[task][1])
+        if run.fit.error:
+            notice(f"{job.cell.label}: run {job.number} failed: {run.fit.error}")
+            if HUNG in run.fit.error and task in self._waiting:  # each further run would take as long
+                self._waiting.remove(task)
+        scores = [getattr(one.tuned.test, job.cell.conditions.metric) for one in task.runs().values() if one.tuned]
+        if len(scores) == job.cell.runs:
+            self._meter.say(f"{job.cell.label}: {100 * fmean(scores):.2f}")
 
 
-def _feasible(plan: Plan, counts: list[tuple[Cell, int]]) -> Missing:
+def _restate(plan: Plan, task: Task) -> None:
+    """Record, without training, the runs that another cell has made, or that an edit had replaced."""
+    for number, run in task.runs().items():
+        if number not in task.standing and not plan.store.shows(own := task.as_own(run)):
+            plan.store.add(own)
+
+
+def _feasible(plan: Plan) -> Costs:
     """Less the models that lack a package, and the cells that cannot finish on this machine."""
-    names = dict.fromkeys(cell.model for cell, _ in counts)
-    plan.unavailable = {name: advice for name in names if (advice := plan.roster.registry.entries[name].lacking)}
-    counts, missing = [(cell, count) for cell, count in counts if cell.model not in plan.unavailable], []
-    if counts:
-        estimator = Estimator(plan, [cell for cell, _ in counts])
-        for cell, count in counts:
-            if reason := estimator.refusal(cell):
-                plan.unavailable[cell.label] = reason
+    seen: set[str] = set()
+    counts = {task: count for task in plan.tasks if (count := task.missing_fits(seen))}
+    plan.unavailable = {task.model.name: advice for task in counts if (advice := task.model.lacking)}
+    tasks, costs = [task for task in counts if task.model.name not in plan.unavailable], {}
+    if tasks:
+        estimator = Estimator(plan, tasks)
+        for task in tasks:
+            if reason := estimator.refusal(task.cell):
+                plan.unavailable[task.cell.label] = reason
             else:
-                missing.append(Lack(cell, count, estimator.seconds_a_fit(cell)))
+                costs[task] = counts[task], estimator.seconds_a_fit(task.cell)
     for reason in dict.fromkeys(plan.unavailable.values()):
         notice(f"{reason}. It is left out")
-    return missing
+    return costs
 
 
-def _with_data(plan: Plan, missing: Missing) -> Missing:
+def _with_data(plan: Plan, costs: Costs) -> Costs:
     """Load and split every graph now, so that bad input is told before hours of work."""
     unavailable: dict[tuple[str, str], str] = {}
-    for name, split in dict.fromkeys((lack.cell.dataset, lack.cell.split) for lack in missing):
+    for name, split in dict.fromkeys((task.dataset.name, task.cell.split) for task in costs):
         try:
             graph = plan.roster.datasets[name].graph_for(split)
         except UnavailableError as error:
@@ -126,32 +153,13 @@ def _with_data(plan: Plan, missing: Missing) -> Missing:
             continue
         evaluation_split(graph, split, 0)
         tell_of_small_classes(name, graph, split)
-    return [lack for lack in missing if (lack.cell.dataset, lack.cell.split) not in unavailable]
+    return {task: cost for task, cost in costs.items() if (task.dataset.name, task.cell.split) not in unavailable}
 
 
-def _show_progress(missing: Missing, finished: Iterator[tuple[Progress, Record]], with_bar: bool) -> None:
-    console, seconds_a_fit = Console(stderr=True), {lack.cell.label: lack.seconds_a_fit for lack in missing}
-    total = sum(lack.fits for lack in missing)
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TimeElapsedColumn(),
-        TextColumn("remaining"),
-        TimeRemainingColumn(),
-    )
-    with_bar = with_bar and console.is_terminal
-    with ProgressBar(*columns, console=console, speed_estimate_period=86400, disable=not with_bar) as bar:
-        seconds = sum(lack.fits * lack.seconds_a_fit for lack in missing)
-        job = bar.add_task(f"0/{total} fits", total=seconds)
-        bar.advance(job, 1e-9)  # the speed is measured between samples, so the start needs one
-        for done, (progress, record) in enumerate(finished, start=1):
-            cell = progress.cell
-            bar.update(job, advance=seconds_a_fit.get(cell.label, 0), description=f"{done}/{total} fits")
-            if isinstance(record, Failure):
-                notice(f"{cell.label}: {record.of} {record.number} failed: {record.error}")
-            if cell.runs and not progress.missing and not progress.failures:
-                left = bar.tasks[0].time_remaining
-                remaining = f", {duration(left)} left" if left and not with_bar else ""
-                mean = fmean(progress.scores())
-                print(f"[{done}/{total}{remaining}] {cell.label}: {mean:.2f}", file=sys.stderr, flush=True)
-        bar.update(job, completed=seconds)
+@cache
+def _own_versions() -> dict[str, str]:
+    """What the command knows and a worker may not: the checkout's commit."""
+    with suppress(OSError, subprocess.CalledProcessError):
+        command = ["git", "--git-dir", str(PACKAGE.parents[1] / ".git"), "rev-parse", "--short=12", "HEAD"]
+        return {"commit": subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()}
+    return {}

@@ -1,24 +1,25 @@
-"""Where fits run: local worker processes or a Dask cluster, behind one interface."""
+"""Where runs are made: in local workers, in the command's own process, or on a Dask cluster."""
 
 import contextlib
-import os
+import multiprocessing
 import re
+import secrets
 import shutil
 import signal
 import sys
 import tempfile
 import threading
-import time
 import traceback
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Protocol
 
 import loky
-import psutil
+import msgspec
 
 from gtbench._machine import GIGABYTE, total_memory
 from gtbench._messages import GtbenchError, notice
@@ -27,34 +28,33 @@ from gtbench.data.graph import GraphData
 from gtbench.data.shared import GraphReference
 from gtbench.request import Resources
 from gtbench.runner import devices
-from gtbench.runner.fit import Fit, Result, as_a_worker, execute
+from gtbench.runner.fit import Watcher
+from gtbench.runner.job import Job, Outcome, Tell, Trials
+from gtbench.runner.process import as_a_worker
+from gtbench.runner.run import execute
+from gtbench.runner.worker import Worker
 
 _MEMORY_A_WORKER = 4 * GIGABYTE
-WORKER_ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
-    "LOKY_MAX_MEMORY_LEAK_SIZE": str(2 * GIGABYTE),  # by default, loky takes a large fit for a leak and restarts
-}
 _CONNECT_SECONDS = 10
 
 
 class Executor(Protocol):
-    lost: tuple[type[BaseException], ...]  # what a future raises when its worker has died
+    stops: tuple[type[BaseException], ...] = ()  # what a future raises when the executor itself has failed
 
     def slots(self) -> int: ...
 
-    def share(self, graph: GraphData) -> GraphReference: ...
-
-    def submit(self, fit: Fit) -> Future: ...
+    def submit(self, job: Job, tell: Tell) -> Future[Outcome]:
+        """`tell` may be called from another thread."""
 
     def close(self) -> None: ...
 
 
 def open_executor(resources: Resources) -> Executor:
     if resources.scheduler:
-        return DaskExecutor(resources.scheduler, resources.device[0])
+        return DaskExecutor(resources.scheduler, resources.device[0], resources.timeout)
     if resources.jobs == 0:
         return OwnProcess(worker_devices(resources)[0])
-    return LocalExecutor(worker_devices(resources))
+    return LocalExecutor(worker_devices(resources), resources.timeout)
 
 
 def worker_devices(resources: Resources) -> list[str]:
@@ -69,10 +69,8 @@ def worker_devices(resources: Resources) -> list[str]:
     return [found[index % len(found)] for index in range(count)]
 
 
-class OwnProcess:
-    """Fits in the command's own process, where a debugger can stop them and a failure shows its traceback."""
-
-    lost: tuple[type[BaseException], ...] = ()
+class OwnProcess(Executor, Watcher):
+    """Here a debugger can stop a fit, and a failure shows its traceback."""
 
     def __init__(self, device: str) -> None:
         self._device, self._shown = device, set[str]()
@@ -80,65 +78,51 @@ class OwnProcess:
     def slots(self) -> int:
         return 1
 
-    def share(self, graph: GraphData) -> GraphReference:
-        return GraphReference(graph.content_hash, graph)
-
-    def submit(self, fit: Fit) -> Future:
-        future: Future = Future()
+    def submit(self, job: Job, tell: Tell) -> Future[Outcome]:
+        future, self._tell = Future[Outcome](), tell
         with as_a_worker():
-            future.set_result(execute(fit, self._device, self._show))
+            future.set_result(execute(job, self._device, self))
         return future
 
     def close(self) -> None:
         pass
 
-    def _show(self, error: BaseException) -> None:
+    def finished(self, trials: Trials) -> None:
+        self._tell(trials)
+
+    def error(self, error: BaseException) -> None:
         if (text := "".join(traceback.format_exception(error))) not in self._shown:
             self._shown.add(text)
             print(text, end="", file=sys.stderr)
 
 
-class LocalExecutor:
-    """Each worker is a pool of its own: in a shared pool, one death fails every fit in flight."""
+class LocalExecutor(Executor):
+    """A thread listens to each worker."""
 
-    lost: tuple[type[BaseException], ...] = (loky.BrokenProcessPool,)
-
-    def __init__(self, names: list[str]) -> None:
-        self._devices = names
-        self._pools: dict[int, Any] = {}
-        self._busy: dict[int, Future] = {}
-        self._graphs: dict[str, GraphReference] = {}
+    def __init__(self, names: list[str], timeout: int | None) -> None:
+        self._devices, self._timeout, self._threads = names, timeout, ThreadPoolExecutor(len(names))
+        self._busy: dict[Worker, Future[Outcome]] = {}
         data_folder().mkdir(parents=True, exist_ok=True)
         # Not in the system's temporary folder, which is often small or held in memory.
-        self._folder = Path(tempfile.mkdtemp(prefix="in-use-", dir=data_folder()))
-
-    def share(self, graph: GraphData) -> GraphReference:
-        if graph.content_hash not in self._graphs:
-            self._graphs[graph.content_hash] = GraphReference.write(graph, self._folder)
-        return self._graphs[graph.content_hash]
+        self._folder = Path(tempfile.mkdtemp(prefix="graphs-", dir=data_folder()))
 
     def slots(self) -> int:
         return len(self._devices)
 
-    def submit(self, fit: Fit) -> Future:
-        slot = next(slot for slot in range(self.slots()) if slot not in self._busy or self._busy[slot].done())
-        if slot in self._pools:
-            with contextlib.suppress(loky.BrokenProcessPool):
-                self._busy[slot] = self._pools[slot].submit(execute, fit, self._devices[slot])
-                return self._busy[slot]
-            self._pools[slot].shutdown(kill_workers=True)
-        self._pools[slot] = loky.ProcessPoolExecutor(
-            1, initializer=_start_worker, initargs=(os.getpid(), self._folder), env=WORKER_ENVIRONMENT
-        )
+    def submit(self, job: Job, tell: Tell) -> Future[Outcome]:
+        job = replace(job, graph=GraphReference.write(job.graph.open(), self._folder))
         # Ctrl-C reaches the whole process group. A worker inherits ignoring it, and so stays quiet.
         with _ignoring_ctrl_c():
-            self._busy[slot] = self._pools[slot].submit(execute, fit, self._devices[slot])
-        return self._busy[slot]
+            idle = (worker for worker, future in self._busy.items() if future.done())
+            worker = next(idle, None) or Worker(self._devices[len(self._busy)], self._folder, self._timeout)
+            self._busy[worker] = self._threads.submit(worker.run, job, tell)
+        return self._busy[worker]
 
     def close(self) -> None:
-        with _ignoring_ctrl_c():  # a worker left alive would hold up the exit until its fit ends
-            for pool in self._pools.values():
-                pool.shutdown(kill_workers=True)
+        with _ignoring_ctrl_c():
+            for worker in self._busy:
+                worker.close()
+            self._threads.shutdown()
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
@@ -153,25 +137,10 @@ def _ignoring_ctrl_c() -> Iterator[None]:
             signal.signal(signal.SIGINT, handler)
 
 
-def _start_worker(parent: int, graphs: Path) -> None:
-    """End this worker when the command does, even if that is killed outright."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # sent to the whole group, it must not look like a fit's crash
+class DaskExecutor(Executor):
+    """A job carries its model's code, and a worker is sent each graph once, so it needs no shared disk or network."""
 
-    def watch() -> None:
-        with contextlib.suppress(psutil.Error):
-            command = psutil.Process(parent)
-            while command.is_running() and command.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
-        shutil.rmtree(graphs, ignore_errors=True)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-class DaskExecutor:
-    """A fit carries its model's code, and a worker is sent each graph once, so it needs no shared disk or network."""
-
-    def __init__(self, address: str, device: str) -> None:
+    def __init__(self, address: str, device: str, timeout: int | None) -> None:
         try:
             import distributed
         except ImportError:
@@ -180,10 +149,12 @@ class DaskExecutor:
             self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise GtbenchError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-        self.lost: tuple[type[BaseException], ...] = (distributed.KilledWorker,)
-        self._device, self._checked = device, set[str]()
+        self._settings, self._checked, self._topic = (device, timeout), set[str](), f"gtbench-{secrets.token_hex(4)}"
+        self.stops = CancelledError, distributed.KilledWorker
         self._graphs: dict[str, Any] = {}
+        self._listeners: dict[str, Tell] = {}
         self._executor = self._client.get_executor(pure=False)
+        self._client.subscribe_topic(self._topic, self._hear)
         if not self._client.nthreads():
             notice(f"waiting for workers to join {address}")
 
@@ -196,30 +167,49 @@ class DaskExecutor:
             raise GtbenchError("the connection to the Dask scheduler was lost. Finished work is kept") from None
         for address, found in versions.items():
             if workers[address] != 1:
-                raise GtbenchError(f"start the Dask worker {address} with --nthreads 1: fits share torch's generator")
+                raise GtbenchError(f"start the Dask worker {address} with --nthreads 1: each makes one run at a time")
             if found != version("gtbench") and not isinstance(found, OSError):
                 raise GtbenchError(f"the Dask worker {address} needs gtbench {version('gtbench')}; it has: {found}")
         self._checked.update(new)
         return max(1, len(workers))
 
-    def share(self, graph: GraphData) -> GraphReference:
+    def submit(self, job: Job, tell: Tell) -> Future[Outcome]:
         import dask
 
+        graph, settings, topic, name = job.graph.open(), self._settings, self._topic, secrets.token_hex(8)
         # As a task's result, the graph outlives any one worker: the scheduler can make it again.
         if graph.content_hash not in self._graphs:
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
                 self._graphs[graph.content_hash] = self._client.submit(lambda: graph, pure=False)
-        return GraphReference(graph.content_hash)
-
-    def submit(self, fit: Fit) -> Future:
-        device = self._device
+        job, self._listeners[name] = replace(job, graph=GraphReference(graph.content_hash)), tell
 
         # A closure is opaque to Dask, which would take the dataclasses apart in search of its own futures.
-        def fit_on(graph: GraphData) -> Result:
-            return execute(replace(fit, graph=GraphReference(graph.content_hash, graph)), device)
+        def run_on(graph: GraphData) -> Outcome:
+            from distributed import get_worker
 
-        return self._executor.submit(fit_on, self._graphs[fit.graph.content_hash])
+            log, whole = get_worker().log_event, replace(job, graph=GraphReference.of(graph))
+            return (
+                _own_executor(*settings)
+                .submit(whole, lambda done: log(topic, [name, msgspec.json.encode(done)]))
+                .result()
+            )
+
+        future = self._executor.submit(run_on, self._graphs[graph.content_hash])
+        future.add_done_callback(lambda _: self._listeners.pop(name))
+        return future
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)
         self._client.close()
+
+    def _hear(self, event: tuple[float, tuple[str, bytes]]) -> None:
+        name, trials = event[1]
+        if tell := self._listeners.get(name):
+            tell(msgspec.json.decode(trials, type=Trials))
+
+
+@cache
+def _own_executor(device: str, timeout: int | None) -> LocalExecutor:
+    """In a Dask worker, which may start no process while it is a daemon."""
+    multiprocessing.current_process().daemon = False
+    return LocalExecutor([device], timeout)

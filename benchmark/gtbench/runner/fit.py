@@ -1,220 +1,156 @@
-"""One fit, as a pure function from its description to a record. This is all that a worker runs."""
+"""Fits on one split. No test label is read here."""
 
+import copy
 import math
-import platform
-import random
 import sys
 import time
 from bdb import BdbQuit
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.metadata import version
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import psutil
-import torch
-from threadpoolctl import threadpool_limits
 
-from gtbench._machine import describe_machine, keep_freed_memory, release_freed_memory
+from gtbench._machine import describe_machine, release_freed_memory
+from gtbench._reads import files_read
+from gtbench.data.cache import Arrays
 from gtbench.data.graph import GraphData
-from gtbench.data.shared import GraphReference
-from gtbench.data.splits import Split, evaluation_split, tuning_split
+from gtbench.data.splits import Split
+from gtbench.model.config import BareConfig
 from gtbench.model.model import Model
-from gtbench.model.registry import Registered, explain, folder_of, last_frames
-from gtbench.nn import kernels
+from gtbench.model.registry import explain, folder_of, last_frames
+from gtbench.nn.graph import Graph
 from gtbench.runner import devices
-from gtbench.runner.metrics import merit_of, rounded, scores_of
-from gtbench.runner.processor import processor_speed
-from gtbench.runner.trainer import Trainer, build, predict
-from gtbench.store.cell import Conditions
-from gtbench.store.record import Environment, Failure, Merit, Point, Record, Run, Settings, Trial
+from gtbench.runner.job import Job
+from gtbench.runner.metrics import rounded
+from gtbench.runner.process import processor_speed
+from gtbench.runner.trainer import Trainer, build_on, predict
+from gtbench.store.record import Merit, Point, Trial
 
-TRIAL_SEED = 1_000_000  # no run's; the same for all trials, so that they differ in their settings alone
+Passes = Callable[[int, Merit], bool]  # whether a trial goes on, from an epoch and its objective there
 _CURVE_POINTS = 12
 _SECONDS_BETWEEN_STATUS = 60
 
 
-@dataclass(frozen=True)
-class Fit:
-    key: str
-    kind: Literal["trial", "run"]
-    number: int
-    model: Registered
-    graph: GraphReference
-    conditions: Conditions
-    config: Settings
-    bars: dict[int, Merit | None] = field(default_factory=dict)  # by rung, what a trial must reach
-    keeps_outputs: bool = False
-    label: str = ""  # its cell's, for messages
+class Watcher:
+    """Hears what a run is doing."""
 
-    def split(self, data: GraphData) -> Split:
-        conditions = self.conditions
-        if self.kind == "trial":
-            return tuning_split(data, conditions.split, conditions.fixed_split)
-        return evaluation_split(data, conditions.split, 0 if conditions.fixed_split else self.number)
+    def begins(self, config: BareConfig) -> None: ...
 
-    def failed(self, error: str, environment: Environment, frames: tuple[str, ...] = ()) -> "Result":
-        return Result(Failure(**self.header(environment), of=self.kind, error=error, frames=frames), environment)
+    def epoch(self) -> None: ...
 
-    def header(self, environment: Environment) -> dict[str, Any]:
-        return {"key": self.key, "number": self.number, "config": self.config, "environment": environment.name}
+    def finished(self, trials: tuple[Trial, ...]) -> None: ...
+
+    def error(self, error: BaseException) -> None: ...
 
 
-@dataclass(frozen=True)
-class Outputs:
-    """What a trained model gives beside its record."""
+@dataclass
+class Fitter:
+    job: Job
+    model_class: type[Model]
+    data: GraphData
+    split: Split
+    device: str
+    watcher: Watcher = field(default_factory=Watcher)
+    seed: int | None = None  # None is the run's number
+    trainer: Trainer | None = None  # of the last fit, with its model
+    _graphs: dict[str, Graph] = field(default_factory=dict)  # by scaling
 
-    logits: np.ndarray  # of all nodes
-    state: dict[str, Any]
-    stage: str
-    output: str
+    def attempt(self, config: BareConfig, checks: tuple[int, ...] = (), passes: Passes | None = None) -> "Fitted":
+        """A fault of the model is a failed trial."""
+        try:
+            return self.fit(config, checks, passes)
+        except BdbQuit:
+            raise
+        except (Exception, SystemExit) as error:
+            devices.raise_if_the_machines(error, self.device)
+            self.watcher.error(error)
+            details = {"frames": last_frames(error), "machine": describe_machine(), "reads": files_read()}
+            return self.job.failure(
+                explain(error, folder_of(self.model_class)), self.job.config or config._values(), **details
+            ), {}
 
+    def fit(self, config: BareConfig, checks: tuple[int, ...] = (), passes: Passes | None = None) -> "Fitted":
+        job, conditions, process, self.trainer = self.job, self.job.cell.conditions, psutil.Process(), None
+        values = config._values() if job.config is None else job.config
+        self.watcher.begins(config)
+        release_freed_memory()
+        speed = processor_speed() if self.device == "cpu" else None
+        # A CPU fit has one thread, whose processor time does not grow when other work shares the machine.
+        clock = time.thread_time if self.device == "cpu" else time.perf_counter
+        started, seed = clock(), job.number if self.seed is None else self.seed
+        model = build_on(self._graph_for(config), self.model_class, config, seed)
+        built, memory, told, merits = clock(), [0], time.monotonic(), dict[int, Merit]()
+        nodes = self.split.validation
+        self.trainer = trainer = Trainer(model, nodes, self.data.labels[nodes], conditions.metric, conditions.training)
 
-@dataclass(frozen=True)
-class Result:
-    record: Record
-    environment: Environment
-    outputs: Outputs | None = None
+        def after_epoch() -> None:
+            nonlocal told
+            self.watcher.epoch()
+            memory.append(process.memory_info().rss)
+            if time.monotonic() - told >= _SECONDS_BETWEEN_STATUS:
+                told, clear = time.monotonic(), "\r\x1b[K" if sys.stderr.isatty() else ""  # the progress bar is there
+                print(f"{clear}  {job.cell.label}, run {job.number}: {trainer.status}", file=sys.stderr)
 
+        def goes_on(epoch: int) -> bool:
+            merits[epoch] = self.objective(trainer)
+            return passes is None or passes(epoch, merits[epoch])
 
-def prepare_process() -> None:
-    """One thread, so that numbers do not depend on the number of workers."""
-    torch.set_num_threads(1)
-    _warm_up()
-
-
-@cache
-def _warm_up() -> None:
-    threadpool_limits(1)
-    keep_freed_memory()
-    # The first optimiser and the first compiled loop take seconds, which are no cost of any model.
-    torch.optim.SGD([torch.zeros(1)])
-    kernels.compiled()
-
-
-@contextmanager
-def as_a_worker() -> Iterator[None]:
-    """For a fit in the user's own process, whose threads, arithmetic and generators are put back afterwards."""
-    threads, states = torch.get_num_threads(), (random.getstate(), np.random.get_state())
-    try:
-        with threadpool_limits(1), torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
-            prepare_process()
-            torch.set_flush_denormal(True)
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.set_flush_denormal(False)
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-
-
-def execute(fit: Fit, device: str, on_error: Callable[[BaseException], None] = lambda error: None) -> Result:
-    prepare_process()
-    torch.set_flush_denormal(True)  # decayed weights of unused features would otherwise slow every product
-    release_freed_memory()
-    devices.require_working(device := devices.automatic()[0] if device == "auto" else device)
-    environment, data, folder = _environment(device), fit.graph.open(), None
-    try:
-        with fit.model.active() as model_class:
-            folder = folder_of(model_class)
-            record, trainer, output = train_and_score(fit, model_class, data, device)
-            outputs = outputs_of(trainer.model, output, fit.split(data)) if fit.keeps_outputs else None
-            return Result(record, environment, outputs)
-    except BdbQuit:
-        raise
-    except (Exception, SystemExit) as error:
-        devices.raise_if_the_machines(error, device)
-        on_error(error)
-        return fit.failed(explain(error, folder), environment, last_frames(error))
-
-
-def outputs_of(model: Model, output: str, split: Split) -> Outputs:
-    """The test nodes are asked for together, as when they were scored, so that even the rounding is the same."""
-    logits = np.empty((model.graph.num_nodes, model.graph.num_classes), np.float32)
-    for nodes in (split.scored, np.setdiff1d(np.arange(len(logits)), split.scored)):
-        logits[nodes] = predict(model, nodes)[output].float().cpu().numpy()
-    state = {name: value.cpu() if torch.is_tensor(value) else value for name, value in model.state_dict().items()}
-    return Outputs(logits, state, model.stage, output)
-
-
-def train_and_score(fit: Fit, model_class: type[Model], data: GraphData, device: str) -> tuple[Record, Trainer, str]:
-    """The record, the trainer with its model, and the output that validation chose."""
-    conditions, split, process = fit.conditions, fit.split(data), psutil.Process()
-    config, labels = model_class.starts[0]._with(fit.config), data.labels[split.scored]
-    speed = processor_speed() if device == "cpu" else None
-    # A CPU fit has one thread, whose processor time does not grow when other work shares the machine.
-    clock = time.thread_time if device == "cpu" else time.perf_counter
-    started, seed = clock(), TRIAL_SEED if fit.kind == "trial" else fit.number
-    model = build(model_class, config, data, split.train, seed, device, conditions.revision)
-    built, memory, rungs = clock(), [process.memory_info().rss], dict[int, Merit]()
-
-    def objective(output: str) -> Merit:
-        return rounded(merit_of(predict(model, split.scored)[output], labels, conditions.metric))
-
-    def passes(rung: int, output: str) -> bool:
-        rungs[rung], bar = objective(output), fit.bars[rung]
-        return bar is None or rungs[rung].rank >= bar.rank
-
-    rules = conditions.training.for_trials if fit.kind == "trial" else conditions.training
-    trainer = Trainer(model, split.validation, data.labels[split.validation], conditions.metric, rules)
-    told = time.monotonic()
-
-    def after_epoch() -> None:
-        nonlocal told
-        memory.append(process.memory_info().rss)
-        if time.monotonic() - told >= _SECONDS_BETWEEN_STATUS:
-            told, clear = time.monotonic(), "\r\x1b[K" * sys.stderr.isatty()  # the command's progress bar is there
-            print(f"{clear}  {fit.label or fit.model.name}, {fit.kind} {fit.number}: {trainer.status}", file=sys.stderr)
-
-    kept = trainer.train(fit.bars, passes, after_epoch)
-    details: dict[str, Any]
-    if fit.kind == "trial":
-        details = {"objective": objective(kept.output), "rungs": rungs, "cut": trainer.cut}
-    else:
-        tests = {name: scores_of(logits, labels) for name, logits in predict(model, split.scored).items()}
-        details = {
-            "split_hash": split.content_hash,
-            "validation": scores_of(predict(model, split.validation)[kept.output], data.labels[split.validation]),
-            "test": tests[kept.output],
-            "largest_class": round(float(np.bincount(labels).max() / len(labels)), 6),
-            "test_classes": len(np.unique(labels)),
-            "curve": _thinned(trainer.curve, kept.epoch),
-            **({"output": kept.output, "test_by_output": tests} if len(tests) > 1 else {}),
+        kept = trainer.train(checks, goes_on, after_epoch)
+        tests = predict(model, self.split.scored)
+        logits = {f"test {name}": one for name, one in tests.items()} | {
+            "validation": predict(model, nodes)[kept.output]
         }
-    record = (Trial if fit.kind == "trial" else Run)(
-        **fit.header(_environment(device)),
-        **details,
-        epochs=trainer.epochs,
-        best_epoch=kept.epoch,
-        hit_limit=trainer.hit_limit,
-        seconds=round(clock() - built, 2),
-        preprocessing_seconds=round(built - started, 2),
-        speed=speed,
-        memory_mb=round(max(*memory, process.memory_info().rss) / 2**20),
-        parameters=sum(parameter.numel() for parameter in model.parameters()),
-    )
-    return record, trainer, kept.output
+        arrays: Arrays = {name: one.float().cpu().numpy() for name, one in logits.items()}
+        trial = Trial(
+            conditions.key(values, job.number),
+            values,
+            self.objective(trainer),
+            merits,
+            trainer.cut,
+            epochs=trainer.epochs,
+            best_epoch=kept.epoch,
+            hit_limit=trainer.hit_limit,
+            seconds=round(clock() - built, 2),
+            preprocessing_seconds=round(built - started, 2),
+            machine=describe_machine(),
+            speed=speed,
+            memory_mb=round(max(*memory, process.memory_info().rss) / 2**20),
+            parameters=sum(parameter.numel() for parameter in model.parameters()),
+            reads=files_read(),
+        )
+        return trial, arrays | {"output": np.array(kept.output), "curve": _thinned(trainer.curve, kept.epoch)}
+
+    def objective(self, trainer: Trainer) -> Merit:
+        return rounded(trainer.best.merit)
+
+    def _graph_for(self, config: BareConfig) -> Graph:
+        """A built-in model's trials share what is derived from the graph. A user's model might edit it in place."""
+        scaling, shares = getattr(config, "features", "raw"), self.job.model.builtin
+        if not shares or scaling not in self._graphs:
+            data, revision = self.data if shares else copy.deepcopy(self.data), self.job.cell.conditions.revision
+            known = any(graph._labels_read for graph in self._graphs.values())
+            self._graphs[scaling] = Graph(data, self.split.train, scaling, self.device, revision, labels_read=known)
+        return self._graphs[scaling]
 
 
-def _thinned(curve: list[Point], kept_epoch: int) -> tuple[Point, ...]:
-    """The first, the last and the kept epoch, and evenly spaced ones between, to three digits."""
+Fitted = tuple[Trial, Arrays]  # with its validation logits, each output's test logits, the chosen output and the curve
 
-    def short(value: float | None) -> float | None:
-        return float(f"{value:.3g}") if value is not None and math.isfinite(value) else None
 
+def _thinned(curve: list[Point], kept_epoch: int) -> np.ndarray:
+    """The first, the last and the kept epoch, and evenly spaced ones between."""
     chosen = set(np.linspace(0, len(curve) - 1, _CURVE_POINTS - 1).round().tolist())
-    return tuple(
-        Point(point.epoch, *map(short, (point.training_loss, point.validation_score, point.validation_loss)))
-        for index, point in enumerate(curve)
-        if index in chosen or point.epoch == kept_epoch
+    points = [point for index, point in enumerate(curve) if index in chosen or point.epoch == kept_epoch]
+    return np.array(
+        [[one.epoch, one.training_loss, one.validation_score, one.validation_loss] for one in points], float
     )
 
 
-@cache
-def _environment(device: str) -> Environment:
-    versions = {"python": platform.python_version(), **{name: version(name) for name in ("gtbench", "torch", "numpy")}}
-    name = device if device == "cpu" else torch.cuda.get_device_name(device)
-    return Environment(machine=describe_machine(), device=name, versions=versions)
+def curve_of(rows: np.ndarray) -> tuple[Point, ...]:
+    """To three digits."""
+
+    def short(value: float) -> Any:
+        return float(f"{value:.3g}") if math.isfinite(value) else None
+
+    return tuple(Point(int(epoch), *map(short, values)) for epoch, *values in rows)

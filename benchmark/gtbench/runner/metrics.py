@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from scipy.special import log_softmax, softmax
 from torch import Tensor
 
 from gtbench._messages import GtbenchError
@@ -34,7 +35,25 @@ def roc_auc(logits: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean(areas)) if areas else 0.5
 
 
-SCORES = {"accuracy": accuracy, "macro_f1": macro_f1, "roc_auc": roc_auc}
+def average_precision(logits: np.ndarray, labels: np.ndarray) -> float:
+    """Of the rarer of two classes. With more, of each against the rest, averaged over the classes that occur."""
+    scores, (classes, counts) = log_softmax(logits.astype(float), axis=1), np.unique(labels, return_counts=True)
+    precisions = []
+    for label in classes[[0 if counts[0] < counts[-1] else -1]] if logits.shape[1] == 2 else classes:
+        everyone, positives = np.sort(-scores[:, label]), np.sort(-scores[labels == label, label])
+        hits, called = (np.searchsorted(nodes, positives, "right") for nodes in (positives, everyone))
+        precisions.append((hits / called).mean())
+    return float(np.mean(precisions))
+
+
+def calibration_error(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The gap between confidence and accuracy, over 15 equal bins weighted by size (Guo et al., 2017)."""
+    confidence = softmax(logits.astype(float), axis=1).max(axis=1)
+    bins = np.ceil(confidence * 15).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - (logits.argmax(axis=1) == labels))).sum() / len(labels))
+
+
+SCORES = {"accuracy": accuracy, "macro_f1": macro_f1, "roc_auc": roc_auc, "average_precision": average_precision}
 
 
 def merit_of(logits: Tensor, labels: np.ndarray, metric: str) -> Merit:
@@ -52,10 +71,11 @@ def constant_loss(labels: np.ndarray) -> float:
     return float(-(shares * np.log(shares)).sum())
 
 
-def scores_of(logits: Tensor, labels: np.ndarray) -> Scores:
+def scores_of(logits: np.ndarray, labels: np.ndarray) -> Scores:
     """Rounded as records keep them."""
-    merits = {metric: rounded(merit_of(logits, labels, metric)) for metric in SCORES}
-    return Scores(**{metric: merit.score for metric, merit in merits.items()}, loss=merits["accuracy"].loss)
+    shares = {name: round(score(logits, labels), 6) for name, score in SCORES.items()}
+    loss = rounded(merit_of(torch.from_numpy(logits), labels, "accuracy")).loss
+    return Scores(**shares, loss=loss, calibration_error=round(calibration_error(logits, labels), 6))
 
 
 def rounded(merit: Merit) -> Merit:

@@ -1,8 +1,12 @@
 """The plan: every cell that a request asks for, in the profile's order."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,17 +17,22 @@ from gtbench._messages import GtbenchError, notice
 from gtbench._names import find, resolve
 from gtbench.model.config import BareConfig, settings_of, typed_value
 from gtbench.model.model import Model
-from gtbench.model.study import Study
+from gtbench.model.registry import Registered
+from gtbench.model.study import Changes, Study
 from gtbench.protocol.profile import Block
 from gtbench.protocol.protocol import Protocol, Training, Value
 from gtbench.request import Request
+from gtbench.runner import shared_search
 from gtbench.runner.notes import bound_notes
 from gtbench.runner.roster import Roster, roster_of
 from gtbench.runner.search import Search, clamped
 from gtbench.runner.sweeps import sweep_studies
-from gtbench.store.cell import Cell, Conditions, Progress, Records
-from gtbench.store.descriptions import Cells, Columns, Description, ProtocolDescription, StudyDescription
+from gtbench.runner.task import Task
+from gtbench.store.descriptions import ModelDescription, ProtocolDescription, StudyDescription
+from gtbench.store.record import Cell, Conditions, Settings
+from gtbench.store.staleness import revisions_of
 from gtbench.store.store import Store
+from gtbench.store.versions import as_latest, origin_of
 
 
 @dataclass
@@ -32,47 +41,50 @@ class Plan:
     protocol: Protocol
     roster: Roster
     store: Store
-    groups: list[Cells] = field(default_factory=list)
-    searches: dict[str, Search] = field(default_factory=dict)  # by the hash that a cell holds
-    studies: dict[tuple[str, str], Study] = field(default_factory=dict)  # by model and name
+    tasks: list[Task] = field(default_factory=list)
     unavailable: dict[str, str] = field(default_factory=dict)  # models and cells that cannot train here, and why
-    unfit_variants: set[str] = field(default_factory=set)
 
-    @property
-    def cells(self) -> list[Cell]:
-        return [cell for group in self.groups for cell in group.cells]
 
-    def descriptions(self) -> Iterator[Description]:
-        profile, protocol, roster = self.request.profile, self.protocol, self.roster
-        notes = tuple(dict.fromkeys(bound.note for bound in protocol.bounds.values() if bound.note))
-        names = (protocol.identity, protocol.label, profile.name)
-        yield ProtocolDescription(*names, protocol.overrides, profile.description, profile.focus, notes, protocol)
-        if not self.request.selection.datasets:
-            listed = [roster.known_datasets[name] for name in profile.datasets + profile.on_request]
-            yield Columns(protocol.identity, tuple(dataset.describe(load=False) for dataset in listed))
-        selected = {cell.model for cell in self.cells}
-        for name, entry in roster.registry.entries.items():
-            # An edited model keeps its stale row until it is run itself.
-            recorded = [known.revision for known in self.store.index.models.get(name, ())]
-            if entry.builtin or name in selected or entry.revision in recorded:
-                yield entry.describe()
-        yield from (dataset.describe() for dataset in roster.datasets.values())
-        for (model, name), study in self.studies.items():
-            yield StudyDescription(
-                model, name, study.title or name, bool(study.as_published), study.caveat, dict(study.meanings)
+def make_plan(request: Request) -> Plan:
+    roster = roster_of(request.selection, request.profile)
+    protocol = settled_protocol(request, roster)
+    plan = Plan(request, protocol, roster, request.paths.open_store(protocol.label))
+    plan.tasks = _Layout(plan).tasks()
+    for task in plan.tasks if protocol.tuner else ():
+        task.standing = shared_search.recorded_runs(plan.store, task.cell)
+        if task.standing:
+            task.cell = replace(next(iter(task.standing.values())).cell, runs=task.cell.runs)
+    return plan
+
+
+class _Layout:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._roster, self._protocol, store = plan, plan.roster, plan.protocol, plan.store
+        profile = plan.request.profile
+        content = profile.protocol(replace(plan.protocol.overrides, runs=None))
+        notes = tuple(dict.fromkeys(bound.note for bound in content.bounds.values() if bound.note))
+        words = (profile.description, profile.focus, notes)
+        self._described = ProtocolDescription(content.identity, profile.name, content.overrides, *words, content)
+        self._classes = {name: entry.model for name, entry in plan.roster.registry.entries.items()}
+        self._models = {name: describe(entry, store) for name, entry in plan.roster.registry.entries.items()}
+        self._datasets = {
+            name: as_latest(
+                replace(one.describe(), origin="" if one.builtin else origin_of()), store.datasets, store.next_order
             )
-        yield from self.groups
+            for name, one in plan.roster.datasets.items()
+        }
 
-    def lay_out(self, records: Records) -> None:
-        """Studies of a tuned configuration get theirs once it is recorded, so this is repeated after tuning."""
-        blocks, selection, roster = self.request.profile.blocks, self.request.selection, self.roster
+    def tasks(self) -> list[Task]:
+        blocks, selection, roster = self._plan.request.profile.blocks, self._plan.request.selection, self._roster
         pairs = [(dataset, split) for dataset, splits in roster.splits.items() for split in splits]
-        ranked, main, identity = [], {}, self.protocol.identity
+        ranked, main = [], {}
         for (dataset, split), name in product(pairs, roster.models):
-            block = _block_of(blocks, name, dataset, split)
-            main[name, dataset, split] = group = Cells(identity, (self._main_cell(name, dataset, split),))
-            ranked.append((blocks.index(block) if block else -1, group))
-        sweeps = sweep_studies(selection.sweep, self.protocol, {name: self._model(name) for name in roster.models})
+            block, main[name, dataset, split] = (
+                _block_of(blocks, name, dataset, split),
+                self._main(name, dataset, split),
+            )
+            ranked.append((blocks.index(block) if block else -1, main[name, dataset, split]))
+        sweeps = sweep_studies(selection.sweep, self._protocol, {name: self._classes[name] for name in roster.models})
         for name, study in self._selected_studies() + sweeps:
             listed = any(study.name in block.studies and name in block.model_names for block in blocks)
             for dataset, split in pairs:
@@ -81,111 +93,131 @@ class Plan:
                 unasked = block is not None and roster.datasets[dataset].builtin
                 if unasked or (name, study) in sweeps or (selection.studies and (selection.datasets or not listed)):
                     if study.base == "tuned" and (name, dataset, split) not in main:
-                        main[name, dataset, split] = Cells(identity, (self._main_cell(name, dataset, split),))
+                        main[name, dataset, split] = self._main(name, dataset, split)
                         ranked.append((-1, main[name, dataset, split]))
-                    tuned = main[name, dataset, split].cells[0].progress(records) if study.base == "tuned" else None
-                    if cells := self._study_cells(name, study, dataset, split, block.runs if block else None, tuned):
-                        ranked.append((blocks.index(block) if block else len(blocks), Cells(identity, tuple(cells))))
-        self.groups = [group for _, group in sorted(ranked, key=lambda pair: pair[0])]
-
-    def _model(self, name: str) -> type[Model]:
-        return self.roster.registry.entries[name].model
+                    base = main[name, dataset, split] if study.base == "tuned" else None
+                    variants = self._variants(name, study, dataset, split, block.runs if block else None, base)
+                    ranked += [(blocks.index(block) if block else len(blocks), task) for task in variants]
+        return [task for _, task in sorted(ranked, key=lambda pair: pair[0])]
 
     def _selected_studies(self) -> list[tuple[str, Study]]:
-        selection, everyone = self.request.selection, self.roster.registry.entries
+        selection = self._plan.request.selection
         # With no models named, a study may also belong to a model that has no row of its own.
-        owners = self.roster.models if selection.models else everyone
-        declared = [(name, study) for name in owners for study in self._model(name).studies]
+        owners = self._roster.models if selection.models else self._classes
+        declared = [(name, study) for name in owners for study in self._classes[name].studies]
         if selection.studies is None:
             return [] if selection.sweep else declared
-        known = {study.name: name for name in reversed(everyone) for study in self._model(name).studies}
+        known = {study.name: name for name, model in reversed(self._classes.items()) for study in model.studies}
         names = [resolve(name, known, "study") for name in selection.studies]
         for name in names:
             if not any(study.name == name for _, study in declared):
                 raise GtbenchError(f"the study {name} belongs to {known[name]}; add that to --models")
         return [(owner, study) for owner, study in declared if study.name in names]
 
-    def _conditions(self, name: str, dataset: str, split: str, training: Training) -> Conditions:
-        source, overrides = self.roster.datasets[dataset], self.protocol.overrides
-        return Conditions.of(
+    def _task(self, name: str, dataset: str, split: str, training: Training, start: BareConfig) -> Task:
+        """Of one configuration."""
+        source, flags, model = self._roster.datasets[dataset], self._protocol.overrides, self._models[name]
+        conditions = Conditions.of(
             training,
             model=name,
-            revision=self.roster.registry.entries[name].revision,
+            revision=model.revision,
             graph=source.content_hash,
             official=source.official_hash if split == "given" else "",
             split=split,
-            fixed_split=overrides.fixed_split,
-            metric=overrides.metric or source.metric,
+            fixed_split=flags.fixed_split,
+            metric=flags.metric or source.metric,
         )
+        runs = self._protocol.runs(split, self._datasets[dataset].nodes or 0)
+        cell = Cell(self._described, model, self._datasets[dataset], conditions, runs, digest(start._values()))
+        entry, plan = self._roster.registry.entries[name], self._plan
+        return Task(cell, entry, source, plan.store, plan.request.retry_failed, start._values())
 
     def _unscaled(self, model: type[Model], dataset: str) -> dict[str, Any]:
         """Where rows cannot be scaled, no record may say that they were."""
-        scales = "features" not in settings_of(type(model.starts[0])) or self.roster.datasets[dataset].rows_scale
+        scales = "features" not in settings_of(type(model.starts[0])) or self._roster.datasets[dataset].rows_scale
         return {} if scales or model.starts[0]._values()["features"] not in ("raw", "row") else {"features": "raw"}
 
-    def _main_cell(self, name: str, dataset: str, split: str) -> Cell:
-        model, protocol = self._model(name), self.protocol
-        budget, bounds = protocol.budget(split), protocol.bounds_for(split)
+    def _main(self, name: str, dataset: str, split: str) -> Task:
+        model, protocol = self._classes[name], self._protocol
         asked = fixed_fields(protocol, model)
         fixed = asked | self._unscaled(model, dataset)
         try:
-            search = Search.of(model.starts, bounds, fixed)
+            search = Search.under(protocol, split, model.starts, fixed)
         except GtbenchError as error:
             raise GtbenchError(f"{name}: {error}") from None
-        notes = bound_notes(self.roster.registry.entries[name], search, bounds, fixed)
-        notes += ["Rows are not scaled, which these features do not allow"] * any(
-            asked[key] != fixed[key] for key in asked
-        )
-        if footnote := model.footnote(search.starts[0], self.roster.datasets[dataset].describe().nodes or 0):
+        task = self._task(name, dataset, split, protocol.training, search.starts[0])
+        notes = bound_notes(task.model, search, protocol.bounds_for(split), fixed)
+        if any(asked[key] != fixed[key] for key in asked):
+            notes.append("Rows are not scaled, which these features do not allow")
+        if footnote := model.footnote(search.starts[0], task.cell.dataset.nodes or 0):
             notes.append(footnote)
-        cell = Cell(self._conditions(name, dataset, split, protocol.training), dataset, budget.runs, notes=tuple(notes))
-        if budget.trials == 0:
-            return replace(cell, config=search.starts[0]._values())
-        self.searches[key := digest([search.content_hash, msgspec.to_builtins(protocol.tuner)])] = search
-        return replace(cell, trials=budget.trials, search=key, cohort=protocol.tuner.cohort)
+        task.cell, task.fixed = replace(task.cell, notes=tuple(notes)), fixed
+        if trials := protocol.budget(split).trials:
+            key = digest([search.content_hash, msgspec.to_builtins(protocol.tuner or protocol.search)])
+            task.cell = replace(task.cell, trials=trials, search=key, shared_search=bool(protocol.tuner))
+        return task
 
-    def _study_cells(
-        self, name: str, study: Study, dataset: str, split: str, runs: int | None, tuned: Progress | None
-    ) -> list[Cell]:
-        model, protocol = self._model(name), self.protocol
-        base: BareConfig | None = model.authors_settings(dataset, split)
-        if tuned is not None:
-            base = None if tuned.config is None else model.starts[0]._with(tuned.config)
-        elif not study.as_published:
-            base = clamped(base or model.starts[0], protocol.bounds_for(split))
-        elif base is None:
-            if self.request.selection.studies:
+    def _variants(
+        self, name: str, study: Study, dataset: str, split: str, runs: int | None, base: Task | None
+    ) -> Iterator[Task]:
+        model, protocol = self._classes[name], self._protocol
+        start = None if base else model.authors_settings(dataset, split)
+        if not study.as_published or base:
+            start = clamped(start or model.starts[0], protocol.bounds_for(split))
+        elif start is None:
+            if self._plan.request.selection.studies:
                 notice(f"{name} has no published settings for {dataset}, {split}")
-            return []
-        self.studies[name, study.name] = study
+            return
+        # A start stands in for a tuned base, so that a bad variant is told before any training.
+        unscaled = self._unscaled(model, dataset)
+        start = start._with(fixed_fields(protocol, model) | unscaled)
+        configs = {label: _varied(start, study, label) for label in study.variants}
+        for label in [label for label, config in configs.items() if config != config._with(unscaled)]:
+            notice(f"{dataset}'s rows cannot be scaled, so '{label}' of {study.name} is left out")
+            del configs[label]
+        words = (tuple(map(str, configs)), bool(study.as_published), study.caveat, dict(study.meanings))
+        described = StudyDescription(study.name, study.title or study.name, *words)
         training = Training(*study.as_published) if study.as_published else protocol.training
-        runs = self.request.overrides.runs or runs or protocol.budget(split).runs
-        cell = Cell(self._conditions(name, dataset, split, training), dataset, runs, study=study.name)
-        # Until the base is tuned, a starting point stands in for it, so that a bad variant is told before any training.
-        unscaled, cells = self._unscaled(model, dataset), []
-        start = (base or model.starts[0])._with(fixed_fields(protocol, model) | unscaled)
-        for label, changes in study.variants.items():
-            try:
-                config = start._with(dict(changes(start) if callable(changes) else changes))
-            except GtbenchError as error:
-                raise GtbenchError(f"the study {study.name}, variant '{label}': {error}") from None
-            if config != config._with(unscaled):
-                self.unfit_variants.add(f"{dataset}'s rows cannot be scaled, so '{label}' of {study.name} is left out")
-                continue
-            known = {"config": config._values(), "reference": config == start} if base else {}
-            cells.append(replace(cell, variant=str(label), tuned_base=tuned is not None, **known))
-        return cells
+        for label, config in configs.items():
+            task = self._task(name, dataset, split, training, config)
+            count = protocol.overrides.runs or runs or task.cell.runs
+            task.cell = replace(task.cell, runs=count, study=described, variant=str(label), tuned_base=bool(base))
+            task.reference, task.base = config == start, base
+            if base:
+                task.cell = replace(
+                    task.cell, runs=min(count, base.cell.runs), search=digest([base.cell.search, task.start])
+                )
+                task.vary = partial(_varied_choice, type(start), study, label)
+            yield task
 
 
-def make_plan(request: Request) -> Plan:
-    roster = roster_of(request.selection, request.profile)
-    protocol = settled_protocol(request, roster)
-    plan = Plan(request, protocol, roster, request.paths.open_store(protocol.label))
-    roster.registry.adopt(plan.store.index.models)
-    plan.lay_out(plan.store.standing(request.retry_failed))
-    for reason in sorted(plan.unfit_variants):
-        notice(reason)
-    return plan
+def _varied_choice(kind: type[BareConfig], study: Study, label: str, chosen: Settings) -> Settings:
+    return _varied(kind(**chosen), study, label)._values()
+
+
+def _varied(base: BareConfig, study: Study, label: str) -> BareConfig:
+    changes: Changes = study.variants[label]
+    try:
+        return base._with(dict(changes(base) if callable(changes) else changes))
+    except GtbenchError as error:
+        raise GtbenchError(f"the study {study.name}, variant '{label}': {error}") from None
+
+
+def describe(entry: Registered, store: Store) -> ModelDescription:
+    """Code that the store knows by an older kind of hash keeps that revision, and so its records."""
+    model, revision, source = entry.model, entry.revision, ""
+    if entry.code and not entry.builtin:
+        own = revisions_of(entry.code, entry.marks)
+        recorded = (run.cell.model for run in reversed(store.runs) if run.cell.model.name == entry.name)
+        revision = next((one.revision for one in recorded if {one.revision, one.behaviour} & own), revision)
+    with suppress(ValueError):  # on Windows, another drive has no relative path
+        source = Path(os.path.relpath(entry.path)).as_posix() if entry.path else ""
+    about = vars(model).get("about")
+    described = ModelDescription(entry.name, revision, entry.display, model.family, model.citation, entry.builtin)
+    described = replace(described, about=about if isinstance(about, str) else "")
+    if not entry.builtin:
+        described = replace(described, behaviour=entry.revision, source=source, origin=origin_of(source))
+    return as_latest(described, store.models, store.next_order)
 
 
 def settled_protocol(request: Request, roster: Roster) -> Protocol:

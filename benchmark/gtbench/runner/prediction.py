@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,57 +13,47 @@ from gtbench.data.splits import Split
 from gtbench.model.model import Model
 from gtbench.model.registry import Registered
 from gtbench.request import Request
-from gtbench.runner.fit import Fit, Outputs, outputs_of
+from gtbench.runner.job import Job, Outputs, split_of
 from gtbench.runner.plan import Plan, make_plan
+from gtbench.runner.run import outputs_of
 from gtbench.runner.trainer import build
 from gtbench.runner.weights import Weights
-from gtbench.store.cell import Cell
 
 _ROUNDING_SHARE = 0.01  # of the nodes, whose class another processor's rounding may change
 
 
-@dataclass(frozen=True)
-class Subject:
-    """The one cell that a request names, in a plan that holds nothing else."""
+def plan_of_one(request: Request, run: int) -> Plan:
+    """It holds the one cell that a request names, and nothing else."""
+    plan = make_plan(request)
+    if len(plan.roster.models) != 1 or len(plan.roster.datasets) != 1:
+        raise GtbenchError("this takes one model and one graph")
+    # Of several splits, one with many training labels.
+    plan.tasks = [task := min(plan.tasks, key=lambda task: task.cell.split == "sparse")]
+    if task.model.lacking:
+        raise GtbenchError(task.model.lacking)
+    if type(run) is not int or not 0 <= run < task.cell.runs:
+        raise GtbenchError(f"the run must be from 0 to {task.cell.runs - 1}, not {run!r}; --runs raises their number")
+    return plan
 
-    plan: Plan
-    cell: Cell
-    entry: Registered
-    data: GraphData
 
-    @classmethod
-    def of(cls, request: Request, run: int) -> "Subject":
-        plan = make_plan(request)
-        if len(plan.roster.models) != 1 or len(plan.roster.datasets) != 1:
-            raise GtbenchError("this takes one model and one graph")
-        (entry,) = plan.roster.models.values()
-        if entry.lacking:
-            raise GtbenchError(entry.lacking)
-        # Of several splits, one with many training labels.
-        plan.groups = [min(plan.groups, key=lambda group: group.cells[0].split == "sparse")]
-        (cell,) = plan.cells
-        if type(run) is not int or not 0 <= run < cell.runs:
-            raise GtbenchError(f"the run must be from 0 to {cell.runs - 1}, not {run!r}; --runs raises their number")
-        return cls(plan, cell, entry, plan.roster.datasets[cell.dataset].graph_for(cell.split))
-
-    def fit(self, run: int, graph: GraphReference) -> Fit:
-        """The recorded run's own fit. The cell must have been tuned."""
-        cell, progress = self.cell, self.cell.progress(self.plan.store.records)
-        if progress.config is None:
-            reasons = [*self.plan.unavailable.values(), *(failure.error for failure in progress.failures)]
-            raise GtbenchError(f"{cell.label} could not be tuned: {reasons[0]}")
-        where = (self.entry, graph, cell.conditions, progress.config)
-        return Fit(cell.run_key(progress.config, run), "run", run, *where, keeps_outputs=True, label=cell.label)
+def job_for_model(plan: Plan, number: int) -> Job:
+    """Records keep no weights, so what the run has chosen is trained once more."""
+    (task,) = plan.tasks
+    run, config = task.recorded(number), task.config(number)
+    if config is None and not (run and run.tuned):
+        reasons = [*plan.unavailable.values(), *(one.fit.error for one in task.runs().values())]
+        raise GtbenchError(f"{task.cell.label} could not be tuned: {next(filter(None, reasons))}")
+    graph = GraphReference.of(task.dataset.graph_for(task.cell.split))
+    return Job(task.cell, number, task.model.sealed, graph, run.fit.config if run else config, keeps_model=True)
 
 
 @contextmanager
 def restored(weights: Weights, entry: Registered, data: GraphData, device: str) -> Iterator[tuple[Outputs, Split]]:
     """The saved model's outputs. It is built with its run's seed, which also fixes whatever it drew while built."""
     header = weights.header
-    fit = Fit("", "run", header.run, entry, GraphReference(data.content_hash, data), header.conditions, header.config)
-    split = fit.split(data)
-    with entry.active() as model_class:
-        config = model_class.starts[0]._with(header.config)
+    split = split_of(data, header.conditions, header.run)
+    with entry.afresh() as model_class:
+        config = type(model_class.starts[0])(**header.config)
         model: Model = build(model_class, config, data, split.train, header.run, device, header.conditions.revision)
         try:
             model.load_state_dict(weights.state)

@@ -14,8 +14,7 @@ from gtbench.model.config import BareConfig
 from gtbench.model.model import Model, learns, run_epoch
 from gtbench.model.registry import Registered
 from gtbench.protocol.protocol import Training
-from gtbench.runner.fit import prepare_process
-from gtbench.runner.processor import processor_speed
+from gtbench.runner.process import prepare_process, processor_speed
 from gtbench.runner.trainer import Trainer, build, predict
 from gtbench.store.record import Settings
 
@@ -50,7 +49,6 @@ def samples_of(data: GraphData, split: Split) -> list[GraphData]:
 def probe(entry: Registered, settings: Settings, samples: list[GraphData], nodes: int, rules: Training) -> Cost:
     """Runs in a worker."""
     prepare_process()
-    torch.set_flush_denormal(True)
     with entry.active() as model, warnings.catch_warnings(action="ignore"):
         config, sizes = model.starts[0]._with(settings), [len(sample.labels) for sample in samples]
         costs = np.array([astuple(_measure(model, config, sample, rules, entry.revision)) for sample in samples])

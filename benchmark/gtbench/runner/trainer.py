@@ -31,9 +31,13 @@ def build(
     device: str = "cpu",
     revision: str = "",
 ) -> Model:
+    return build_on(Graph(data, train, getattr(config, "features", "raw"), device, revision), model, config, seed)
+
+
+def build_on(graph: Graph, model: type[Model], config: BareConfig, seed: int) -> Model:
     for seed_generator in (torch.manual_seed, np.random.seed, random.seed):
         seed_generator(seed)
-    return model(Graph(data, train, getattr(config, "features", "raw"), device, revision), config).to(device)
+    return model(graph, config).to(graph.device)
 
 
 @torch.no_grad()
@@ -86,25 +90,25 @@ class Trainer:
 
     def train(
         self,
-        rungs: Collection[int] = (),
-        passes: Callable[[int, str], bool] = lambda rung, output: True,
+        checks: Collection[int] = (),
+        passes: Callable[[int], bool] = lambda epoch: True,
         after_epoch: Callable[[], None] = lambda: None,
     ) -> Checkpoint:
-        """At each rung of the last stage, `passes` sees the model at its best so far, and may cut the fit."""
+        """At each of the last stage's `checks`, `passes` may cut the fit."""
         stages = list(map(Stage.of, self.model.stages)) if learns(self.model) else []
         for number, stage in enumerate(stages, start=1):
             if stage.keep == "overall" and self.epochs:
-                self._ensure_checkpoint()
+                self._best = self.best
             else:
                 self._best = None
             enter_stage(self.model, stage)
-            self._train_stage(stage, rungs if number == len(stages) else (), passes, after_epoch)
+            self._train_stage(stage, checks if number == len(stages) else (), passes, after_epoch)
             if self._best is not None:
                 self._load(self._best.weights, self._best.stage)
-        return self._ensure_checkpoint()
+        return self.best
 
     def _train_stage(
-        self, stage: Stage, rungs: Collection[int], passes: Callable[[int, str], bool], after_epoch: Callable[[], None]
+        self, stage: Stage, checks: Collection[int], passes: Callable[[int], bool], after_epoch: Callable[[], None]
     ) -> None:
         """Stops once neither the validation score nor the loss has improved for the patience."""
         rules, length = self._rules, stage.length(self.model.config, self._rules.epochs)
@@ -114,11 +118,11 @@ class Trainer:
             loss = run_epoch(self.model)
             self.epochs += 1
             after_epoch()
-            at_rung = epoch in rungs and epoch < length
+            at_check = epoch in checks and epoch < length
             if stage.keep == "last":
                 self.curve.append(Point(self.epochs, loss, None, None))
                 self._best = None
-            elif rules.validates(epoch) or at_rung or epoch == length:
+            elif rules.validates(epoch) or at_check or epoch == length:
                 merits = self.validate()
                 leading = max(merits.values(), key=lambda merit: merit.rank)
                 self.curve.append(Point(self.epochs, loss, leading.score, leading.loss))
@@ -127,11 +131,9 @@ class Trainer:
                         records[name], improved = np.maximum(merit.rank, records.get(name, merit.rank)), epoch
                 if epoch - improved >= self._patience:
                     return
-            if at_rung:
-                with self._at_its_best() as best:
-                    self.cut = not passes(epoch, best.output)
-                if self.cut:
-                    return
+            if at_check and not passes(epoch):
+                self.cut = True
+                return
         self.hit_limit = stage.keep != "last" and length == rules.epochs
 
     def validate(self) -> dict[str, Merit]:
@@ -144,15 +146,17 @@ class Trainer:
                 self._best = Checkpoint(self.epochs, self.model.stage, name, merit, self._weights())
         return merits
 
-    def _ensure_checkpoint(self) -> Checkpoint:
+    @property
+    def best(self) -> Checkpoint:
+        """So far. Where no epoch has been validated, the present one is."""
         if self._best is None:
             self.validate()
         assert self._best is not None
         return self._best
 
     @contextmanager
-    def _at_its_best(self) -> Iterator[Checkpoint]:
-        best = self._ensure_checkpoint()
+    def at_its_best(self) -> Iterator[Checkpoint]:
+        best = self.best
         if best.epoch == self.epochs:
             yield best
             return

@@ -14,8 +14,7 @@ from torch import Tensor
 
 from gtbench._files import members_of, replacing
 from gtbench._messages import GtbenchError
-from gtbench.store.cell import Conditions
-from gtbench.store.record import Settings
+from gtbench.store.record import Conditions, Settings
 
 _FORMAT, _HEADER, _PREDICTED = 1, "gtbench_model", "predicted"
 _CONTAINERS: dict[str, Any] = {"dict": dict, "list": list, "tuple": tuple, "set": set}
@@ -31,6 +30,7 @@ class Header(msgspec.Struct, frozen=True):
     stage: str
     output: str
     format: int = _FORMAT
+    reads: dict[str, str] = msgspec.field(default_factory=dict)  # its data files
 
 
 @dataclass(frozen=True)

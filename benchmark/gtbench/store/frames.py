@@ -7,10 +7,8 @@ from typing import Any
 import pandas as pd
 
 from gtbench.protocol.protocol import METRICS
-from gtbench.store.cell import Progress
-from gtbench.store.index import Listed
-from gtbench.store.record import Failure, Record, Run, Trial
-from gtbench.store.store import Store
+from gtbench.store.listing import Listed
+from gtbench.store.record import Cell, Run, Trial
 
 CELL = ["model", "dataset", "split", "study", "variant"]
 NOT_RUN = "not run"
@@ -18,58 +16,37 @@ RUN_COLUMNS = [
     *("model", "dataset", "split", "run", "val_accuracy", "test_accuracy", "epochs", "seconds", "config"),
     *("val_macro_f1", "test_macro_f1", "val_roc_auc", "test_roc_auc", "status", "error", "best_epoch", "hit_limit"),
     *("preprocessing_seconds", "memory_mb", "parameters", "split_hash", "machine", "key"),
+    *("val_average_precision", "test_average_precision", "test_log_loss", "test_calibration_error"),
+    *(f"{result}_test_{metric}" for result in ("default", "ensemble") for metric in METRICS),
 ]
 TRIAL_COLUMNS = [
     *("model", "dataset", "split", "trial", "status", "objective", "epochs", "seconds", "config"),
-    *("chosen", "metric", "loss", "error", "speed", "machine", "key"),
+    *("chosen", "metric", "loss", "error", "speed", "machine", "key", "run"),
 ]
 _OF_A_RUN = [
-    "study",
-    "variant",
-    "reference",
-    "tuned_base",
-    "notes",
-    "metric",
-    "constant",
-    "speed",
-    "device",
-    "curve",
-    "val_loss",
+    *("study", "variant", "reference", "tuned_base", "notes", "metric", "constant", "speed", "device", "curve"),
+    *("val_loss", "trials", "shared_search"),
 ]
-_MEASURES = (
-    "epochs",
-    "best_epoch",
-    "hit_limit",
-    "seconds",
-    "preprocessing_seconds",
-    "speed",
-    "memory_mb",
-    "parameters",
-)
+_COUNTS = ("epochs", "best_epoch", "memory_mb", "parameters")
+_MEASURES = (*_COUNTS, "hit_limit", "seconds", "preprocessing_seconds", "speed")
 
 
-def frames(listed: Iterable[Listed], store: Store) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Runs and trials. Every planned fit has a row, whose status says whether it has been made."""
+def frames(listed: Iterable[Listed]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Runs and trials. A run that is missing has a row too. The trials of a shared search belong to no one run."""
     runs, trials = [], []
     for one in listed:
-        cell, progress = one.cell, one.cell.progress(store.records)
-        names = (one.model.name, one.dataset.name, cell.split, cell.study, cell.variant)
-        shared: dict[str, Any] = dict(zip(CELL, names, strict=True))
-        shared |= {"metric": cell.conditions.metric, "status": NOT_RUN}
-        trials += [shared | row for row in _trial_rows(progress, store)]
-        stale = one.model.revision != cell.conditions.revision
-        shared |= {
-            "reference": cell.reference,
-            "tuned_base": cell.tuned_base,
-            "notes": (*cell.notes, *["Recorded with an earlier revision of the model"] * stale),
-            "config": None if progress.config is None else json.dumps(progress.config, sort_keys=True),
-        }
-        made = {run.number: _common(run, store) | _scores(run, one) for run in progress.runs}
-        runs += [shared | {"run": number} | made.get(number, {}) for number in range(cell.runs)]
-    counts = dict.fromkeys(("epochs", "best_epoch", "memory_mb", "parameters"), "Int64")
+        cell = one.cell
+        names = (cell.model.name, cell.dataset.name, cell.split, cell.study_name, cell.variant)
+        shared: dict[str, Any] = dict(zip(CELL, names, strict=True)) | {"metric": cell.conditions.metric}
+        for run in list(one.runs.values())[: 1 if cell.shared_search else None]:
+            trials += [shared | {"run": None if cell.shared_search else run.number} | row for row in _trial_rows(run)]
+        shared |= {name: getattr(cell, name) for name in ("tuned_base", "notes", "trials", "shared_search")}
+        for number in range(cell.runs):
+            made = _run_row(one.runs[number], cell) if number in one.runs else {"status": NOT_RUN}
+            runs.append(shared | {"run": number} | made)
     return (
-        pd.DataFrame(runs, columns=[*RUN_COLUMNS, *_OF_A_RUN]).astype(counts),
-        pd.DataFrame(trials, columns=[*TRIAL_COLUMNS, "study", "variant"]).astype({"epochs": "Int64"}),
+        pd.DataFrame(runs, columns=[*RUN_COLUMNS, *_OF_A_RUN]).astype(dict.fromkeys(_COUNTS, "Int64")),
+        pd.DataFrame(trials, columns=[*TRIAL_COLUMNS, "study", "variant"]).astype({"epochs": "Int64", "run": "Int64"}),
     )
 
 
@@ -78,40 +55,40 @@ def recorded(frame: pd.DataFrame, columns: list[str], studies: bool = False) -> 
     return frame.loc[(frame["status"] != NOT_RUN) & ((frame["study"] != "") == studies), columns].reset_index(drop=True)
 
 
-def _trial_rows(progress: Progress, store: Store) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = [{"trial": number} for number in range(progress.cell.trials)]
-    uncut = (trial for trial in progress.trials if isinstance(trial, Trial) and not trial.cut)
-    chosen = next((trial for trial in uncut if trial.config == progress.config), None)
-    for trial in progress.trials:
-        row = _common(trial, store) | {"config": json.dumps(trial.config, sort_keys=True), "chosen": trial is chosen}
-        if isinstance(trial, Trial):
-            row |= {"objective": round(100 * trial.objective.score, 6), "loss": trial.objective.loss}
-            row |= {"status": "cut"} if trial.cut else {}
-        rows[min(trial.number, len(rows) - 1)] |= row
-    return rows
+def _trial_rows(run: Run) -> list[dict[str, Any]]:
+    chosen = next((one for one in run.trials if one.config == run.fit.config and one.objective and not one.cut), None)
+    return [
+        _fit_row(trial)
+        | {"trial": number, "chosen": trial is chosen}
+        | ({"objective": _percent(trial.objective.score), "loss": trial.objective.loss} if trial.objective else {})
+        for number, trial in enumerate(run.trials)
+    ]
 
 
-def _common(record: Record, store: Store) -> dict[str, Any]:
-    environment = store.environments.get(record.environment)
-    row = {"key": record.key, "machine": environment and environment.machine, "device": "cpu"}
-    row |= {"device": environment.device} if environment else {}
-    if isinstance(record, Failure):
-        return row | {"status": "failed", "error": record.error}
-    return row | {"status": "complete"} | {name: getattr(record, name) for name in _MEASURES}
+def _fit_row(fit: Trial) -> dict[str, Any]:
+    row = {"key": fit.key, "machine": fit.machine or None, "config": json.dumps(fit.config, sort_keys=True)}
+    if fit.error:
+        return row | {"status": "failed", "error": fit.error}
+    return row | {"status": "cut" if fit.cut else "complete"} | {name: getattr(fit, name) for name in _MEASURES}
 
 
-def _scores(run: Run | Failure, listed: Listed) -> dict[str, Any]:
-    if isinstance(run, Failure):
-        return {}
-    share, classes = run.largest_class, run.test_classes or listed.dataset.classes or 2
+def _run_row(run: Run, cell: Cell) -> dict[str, Any]:
+    row = _fit_row(run.fit) | {"device": run.environment.device, "reference": run.reference}
+    if not run.tuned:
+        return row
+    share, classes = run.largest_class, run.test_classes or cell.dataset.classes or 2
     # What a model scores by always answering the largest class.
     constant = {"accuracy": share, "macro_f1": 2 * share / (1 + share) / classes, "roc_auc": 0.5}
-    row = {
-        "split_hash": run.split_hash,
-        "curve": run.curve,
-        "val_loss": run.validation.loss,
-        "constant": 100 * constant[listed.cell.conditions.metric],
-    }
-    for prefix, scores in (("val", run.validation), ("test", run.test)):
-        row |= {f"{prefix}_{metric}": round(100 * getattr(scores, metric), 6) for metric in METRICS}
-    return row
+    constant["average_precision"] = 1 - share if classes == 2 else 1 / classes
+    row |= {"split_hash": run.split_hash, "curve": run.curve, "constant": 100 * constant[cell.conditions.metric]}
+    row |= {"status": "complete", "val_loss": run.tuned.validation.loss, "test_log_loss": run.tuned.test.loss}
+    row["test_calibration_error"] = _percent(run.tuned.test.calibration_error)
+    parts = {"val": run.tuned.validation, "test": run.tuned.test}
+    for name in ("default", "ensemble"):
+        if result := getattr(run, name) if cell.trials else run.tuned:  # without a search, all three are one fit
+            parts[f"{name}_test"] = result.test
+    return row | {f"{part}_{name}": _percent(getattr(one, name)) for part, one in parts.items() for name in METRICS}
+
+
+def _percent(share: float | None) -> float:
+    return float("nan") if share is None else round(100 * share, 6)

@@ -1,14 +1,14 @@
 """A store's files as lines. A line that is damaged costs that line alone."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from gtbench._messages import GtbenchError, notice
-from gtbench.store.record import FORMAT
+from gtbench.store.record import FORMAT, Run
 
 
 class _Header(msgspec.Struct):
@@ -18,38 +18,33 @@ class _Header(msgspec.Struct):
 _HEADER = msgspec.json.Decoder(_Header)
 
 
-def read_lines(path: Path, decoders: Mapping[int, Callable[[bytes], Any]], quiet: bool = False) -> Iterator[Any]:
-    """Each line, through the decoder of its format."""
-    for number, line in enumerate(path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines(), start=1):
+def read_lines(path: Path, decoders: Mapping[int, Callable[[bytes], Any]], start: int = 0) -> Iterator[Any]:
+    """Each line from byte `start` on, through the decoder of its format."""
+    for number, line in enumerate(path.read_bytes()[start:].removeprefix(b"\xef\xbb\xbf").splitlines(), start=1):
         try:
             if line.strip():
-                version = _HEADER.decode(line).format
-                require_known_format(version, path, decoders)
+                require_known_format(version := _HEADER.decode(line).format, path)
+                if version not in decoders:
+                    raise msgspec.ValidationError(f"no such line has format {version}")
                 yield decoders[version](line)
         except ValueError as error:
             cause = error if isinstance(error, msgspec.ValidationError) else "it is not a whole record"
-            if not quiet:
+            if not start:
                 notice(f"ignoring line {number} of {path}: {cause}")
 
 
-def require_known_format(version: int, path: Path, known: Iterable[int]) -> None:
+def require_known_format(version: int, path: Path) -> None:
     if version > FORMAT:
         raise GtbenchError(f"{path} has format {version}, and this gtbench reads up to {FORMAT}. Upgrade gtbench")
-    if version not in known:
-        raise msgspec.ValidationError(f"no such line has format {version}")
 
 
-def encoded(lines: Iterable[msgspec.Struct]) -> bytes:
-    return b"".join(b'{"format":%d,%s\n' % (FORMAT, msgspec.json.encode(line)[1:]) for line in lines)
-
-
-def append(path: Path, lines: Iterable[msgspec.Struct]) -> None:
-    """All of them, on the disk, or none."""
+def append(path: Path, run: Run) -> None:
+    """All of it, on the disk, or nothing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     size = path.stat().st_size if path.exists() else 0
     try:
         with path.open("ab") as file:
-            file.write(encoded(lines))
+            file.write(b'{"format":%d,%s\n' % (FORMAT, msgspec.json.encode(run)[1:]))
             file.flush()
             os.fsync(file.fileno())
     except BaseException:

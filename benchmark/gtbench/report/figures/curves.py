@@ -9,7 +9,7 @@ import seaborn
 from matplotlib.ticker import MaxNLocator
 
 from gtbench.analysis.leaderboard import training_share
-from gtbench.analysis.results import Results, Row
+from gtbench.analysis.results import CellResult, Results, Row
 from gtbench.analysis.statistics import Estimate
 from gtbench.protocol.splits import SplitKind
 from gtbench.report.figures.drawing import (
@@ -30,19 +30,22 @@ _MARKERS = "os^Dv<>P*X"
 _SHORTFALL_SHOWN = 4  # points
 
 
+def _best_so_far(cell: CellResult) -> np.ndarray:
+    """After each trial, as a mean over the cell's searches. One that has run out of configurations stays level."""
+    trials = cell.trials
+    searches = pd.factorize(trials["run"].fillna(0))[0]
+    objectives = np.full((searches.max() + 1, cell.planned_trials), np.nan)
+    objectives[searches, trials["trial"].to_numpy(int)] = trials["objective"].where(trials["status"] == "complete")
+    return np.fmax.accumulate(objectives, axis=1).mean(axis=0)
+
+
 def tuning_figure(results: Results) -> Picture | None:
     records: list[dict[str, Any]] = []
     for split in results.splits:
         for row in results.rows(split):
             cells = (results.cell(row, dataset, split) for dataset in results.distinct(split))
-            tuned = [
-                cell.trials for cell in cells if cell and cell.config and 1 < cell.planned_trials == len(cell.trials)
-            ]
-            # Only an uncut trial can be chosen.
-            best = [
-                trials["objective"].where(trials["status"] == "complete").cummax().ffill().to_numpy(float)
-                for trials in tuned
-            ]
+            tuned = [cell for cell in cells if cell and cell.status == "complete" and cell.planned_trials > 1]
+            best = list(map(_best_so_far, tuned))
             if best := [curve for curve in best if len(curve) == max(map(len, best))]:
                 own = {"model": row.model, "split": split, "graphs": len(best)}
                 means = enumerate(np.mean(best, axis=0), start=1)

@@ -45,7 +45,7 @@ class Details:
         runs = _rows(cell.finished, "run", f"val_{metric}", f"test_{metric}", "epochs", "seconds")
         configs = list(map(json.loads, cell.trials["config"]))
         varied = [name for config in configs[:1] for name in config if len({one.get(name) for one in configs}) > 1]
-        trials = _rows(cell.trials, "trial", "status", "chosen", "objective")
+        trials = _rows(cell.trials, "run", "trial", "status", "chosen", "objective")
         return {
             "title": plain_text(
                 f"{results.models[cell.model].display}{variant} on {results.title(cell.dataset)}, {cell.split} split"
@@ -62,12 +62,17 @@ class Details:
             "runs": [
                 [int(run), f"{val:.2f}", f"{test:.2f}", int(epochs), time] for run, val, test, epochs, time in runs
             ],
-            "settings": [[_words(name), _short(value)] for name, value in (cell.config or {}).items()],
+            "settings": [
+                [_words(name), _short(value)]
+                for name, value in (cell.config or {}).items()
+                if all(config.get(name) == value for config in cell.configs.values())
+            ],
             "varied": list(map(_words, varied)),
             "trials": [
-                [int(number), "chosen" if chosen else status, "" if status == "failed" else f"{objective:.2f}"]
+                ["all" if pd.isna(run) else int(run), int(number), "chosen" if chosen else status]
+                + ["" if status == "failed" else f"{objective:.2f}"]
                 + [_short(config.get(name)) for name in varied]
-                for (number, status, chosen, objective), config in zip(trials, configs, strict=True)
+                for (run, number, status, chosen, objective), config in zip(trials, configs, strict=True)
             ],
         }
 

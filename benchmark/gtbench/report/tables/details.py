@@ -102,13 +102,25 @@ def hyperparameters_table(results: Results) -> Table:
     groups: dict[tuple[str, str], list[list[Entry]]] = {}
     records = []
     for cell in results.main_cells():
-        if (config := cell.config) is not None:
-            settings = ", ".join(f"{name}={shown(value)}" for name, value in config.items())
-            names = (cell.split, results.models[cell.model].display, results.title(cell.dataset), settings)
-            groups.setdefault((cell.split, cell.model), []).append(list(map(Entry, names)))
-            trial = next(iter(cell.trials.loc[cell.trials["chosen"].astype(bool), "trial"]), None)
-            records.append((cell.model, cell.dataset, cell.split, trial, json.dumps(config, sort_keys=True)))
-    frame = pd.DataFrame(records, columns=["model", "dataset", "split", "trial", "config"]).astype({"trial": "Int64"})
-    caption = "The configuration that validation chose for each cell, rounded. The CSV file has the exact values."
+        if not cell.configs:
+            continue
+        configs = list(cell.configs.values())
+        usual = max(configs, key=configs.count)
+        settings = ", ".join(f"{name}={shown(value)}" for name, value in usual.items())
+        if configs.count(usual) < len(configs):
+            settings += f" ({configs.count(usual)} of {len(configs)} runs)"
+        names = (cell.split, results.models[cell.model].display, results.title(cell.dataset), settings)
+        groups.setdefault((cell.split, cell.model), []).append(list(map(Entry, names)))
+        text = json.dumps(usual, sort_keys=True)
+        trial = next(
+            iter(cell.trials.loc[cell.trials["chosen"].astype(bool) & (cell.trials["config"] == text), "trial"]), None
+        )
+        records.append((cell.model, cell.dataset, cell.split, trial, text, configs.count(usual)))
+    columns = ["model", "dataset", "split", "trial", "config", "runs"]
+    frame = pd.DataFrame(records, columns=columns).astype({"trial": "Int64"})
+    caption = (
+        "The configuration that validation chose in most runs of each cell, rounded. The CSV file has the exact "
+        "values, and runs.csv has every run's own."
+    )
     header = ["Split", "Model", "Dataset", "Configuration"]
     return Table("hyperparameters", "Hyperparameters", caption, header, list(groups.values()), frame, [], 4, long=True)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from gtbench._messages import GtbenchError, plural
+from gtbench._messages import GtbenchError
 from gtbench._names import resolve
 from gtbench.analysis.comparisons import Standing, compare, mean_score
 from gtbench.analysis.results import CellResult, Results
 from gtbench.protocol.splits import SplitKind
 from gtbench.report.tables.formats import Entry, Table
-from gtbench.report.tables.scores import Footnotes, budget_of, cell_record, score_entry
+from gtbench.report.tables.scores import Footnotes, budget_of, cell_record, runs_of, score_entry
 from gtbench.request import Selection
 from gtbench.store.lookup import dataset_name, with_core
 
@@ -69,10 +69,10 @@ def _own_notes(results: Results, cell: CellResult) -> list[str]:
 
 
 def _caption(results: Results, split: str, cells: list[CellResult]) -> str:
-    runs, content = max((cell.planned_runs for cell in cells), default=0), results.protocol.content
+    content = results.protocol.content
     width = content and content.budget(split).width
     return (
-        f"Test {results.metric(split)} (%): mean ± standard deviation of {plural(runs, 'run')}"
+        f"Test {results.metric(split)} (%): mean ± standard deviation of {runs_of(results, cells)}"
         f"{' on one fixed split' * results.protocol.overrides.fixed_split}. {budget_of(results, cells)}"
         f"{f', width at most {width}' * bool(width)}. Best in bold, second underlined."
     )

@@ -12,7 +12,7 @@ from gtbench.analysis.results import CellResult, Results, Row
 from gtbench.analysis.statistics import deviation, mean_and_deviation
 from gtbench.protocol.splits import SplitKind
 from gtbench.report.tables.formats import Entry, Table
-from gtbench.store.cell import cell_label
+from gtbench.store.record import cell_label
 
 _ROUNDING = 2e-4  # of a recorded score, in points
 _MARKS = {
@@ -49,10 +49,7 @@ def score_entry(
         return Entry("not run")
     scores, runs = list(cell.scores().values()), cell.finished
     if cell.status == "failed":
-        count = "in tuning" if cell.tuning_failed else f"{cell.failed_runs}/{cell.planned_runs}"
-        return Entry(f"failed {count}", cell=cell)
-    if not scores:
-        return Entry(f"tuning {len(cell.trials)}/{cell.planned_trials}", cell=cell)
+        return Entry(f"failed {cell.failed_runs}/{cell.planned_runs}", cell=cell)
     marks = footnotes.letters(notes or [])
     marks += footnotes.symbol("≈", standing is not None and standing.undecided)
     marks += footnotes.symbol("†", runs["hit_limit"].any())
@@ -117,7 +114,7 @@ def cell_record(row: Row, dataset: str, split: str, cell: CellResult | None) -> 
         "mean": mean_score(cell) if cell and scores and cell.status != "failed" else math.nan,
         "std": deviation(scores) if cell and cell.status != "failed" else math.nan,
         "runs": len(scores),
-        "trials": len(cell.trials) if cell else 0,
+        "trials": cell.planned_trials if cell else 0,
         "status": cell.status if cell else "not run",
     }
 
@@ -125,19 +122,30 @@ def cell_record(row: Row, dataset: str, split: str, cell: CellResult | None) -> 
 def _caption(results: Results, split: str) -> str:
     flags, metric = results.protocol.overrides, results.metric(split)
     cells = [cell for cell in results.main_cells() if cell.split == split]
-    runs = max((cell.planned_runs for cell in cells), default=0)
     return (
         f"Test {metric} in percent{', by the metric in each heading' * (metric == 'score')}: mean ± sample standard "
-        f"deviation of {plural(runs, 'run')}{' on one fixed split' * flags.fixed_split}. "
+        f"deviation of {runs_of(results, cells)}{' on one fixed split' * flags.fixed_split}. "
         f"{budget_of(results, cells)}. "
         "Best in bold, second underlined, among a column's complete cells."
     )
 
 
+def runs_of(results: Results, cells: list[CellResult]) -> str:
+    """The usual number, and the graphs that have another."""
+    counts = {cell.dataset: cell.planned_runs for cell in cells if not cell.study} or {"": 0}
+    usual = max(counts.values())
+    others = [
+        f"{count} on {', '.join(results.title(name) for name in counts if counts[name] == count)}"
+        for count in sorted(set(counts.values()) - {usual}, reverse=True)
+    ]
+    return plural(usual, "run") + (f" ({'; '.join(others)})" if others else "")
+
+
 def budget_of(results: Results, cells: list[CellResult]) -> str:
     trials = max((cell.planned_trials for cell in cells), default=0)
     fixed = "".join(f", {name} = {value}" for name, value in results.protocol.overrides.set.items())
-    return f"Profile {results.protocol.profile}, {plural(trials, 'trial') + ' a cell' if trials else 'untuned'}{fixed}"
+    budget = f"{plural(trials, 'trial')} a {'cell' if any(cell.shared_search for cell in cells) else 'run'}"
+    return f"Profile {results.protocol.profile}, {budget if trials else 'untuned'}{fixed}"
 
 
 def published_runs(results: Results, split: str) -> str:
@@ -166,7 +174,11 @@ def _protocol_notes(results: Results, split: str) -> list[str]:
     if labels := [cell_label(model, dataset, split) for model, dataset in strays.to_numpy()]:
         notes.append(f"Run on other splits than the rest of their column: {'; '.join(labels)}.")
     counts = runs.groupby("dataset", sort=False)["split_hash"].nunique()
-    if split == "given" and most and (several := counts.index[counts > 1].tolist()):
+    if (
+        split == "given"
+        and any(cell.shared_search for cell in cells)
+        and (several := counts.index[counts > 1].tolist())
+    ):
         notes.append(
             f"On {', '.join(map(results.title, several))}, tuning uses the first split's training and validation "
             "nodes, many of which are test nodes in the other splits, equally for all models."

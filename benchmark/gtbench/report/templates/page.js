@@ -46,8 +46,8 @@ async function reveal(number) {
   dialog.querySelector("div").replaceChildren(
     ...cell.lines.map((line) => element("p", line)),
     ...grid("Runs", ["Run", "Validation", "Test", "Epochs", "Seconds"], cell.runs),
-    ...(cell.settings.length ? [element("h4", "Settings"), cell.settings.map((pair) => pair.join(": ")).join(" · ")] : []),
-    ...grid("Trials", ["Trial", "Status", "Objective", ...cell.varied], cell.trials),
+    ...(cell.settings.length ? [element("h4", "Settings of all runs"), cell.settings.map((pair) => pair.join(": ")).join(" · ")] : []),
+    ...grid("Trials", ["Run", "Trial", "Status", "Objective", ...cell.varied], cell.trials),
   );
   dialog.showModal();
 }
