@@ -5,11 +5,13 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 from matplotlib.figure import Figure
+from msgspec.structs import replace
 
 from gtbench.cli.main import main
 from gtbench.protocol import profile
-from gtbench.report.figures import drawing
-from gtbench.runner.fit import prepare_process
+from gtbench.report.figures import drawing, gallery
+from gtbench.runner.process import prepare_process
+from gtbench.runner.trainer import Trainer
 from helpers import InProcessExecutor
 
 BLANK = drawing.rendered(Figure(figsize=(0.1, 0.1)))
@@ -38,6 +40,7 @@ def blank_figures(request, monkeypatch):
     """Figures are built, but saving them is most of a report's time. A test that needs the files is marked `draws`."""
     if not request.node.get_closest_marker("draws"):
         monkeypatch.setattr(drawing, "rendered", lambda figure: BLANK)
+        monkeypatch.setattr(gallery, "PROCESSES", 1)
 
 
 @pytest.fixture
@@ -47,18 +50,20 @@ def empty_cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def workers(monkeypatch):
+def workers(whole_fits, monkeypatch):
     """Fits run in this process, for a few epochs. Returns the list of the fits that were made."""
-    return _in_process(monkeypatch, InProcessExecutor(epochs=5, patience=2))
+
+    def shortened(*arguments):
+        return Trainer(*arguments[:-1], replace(arguments[-1], epochs=5, patience=2, starting_patience=0))
+
+    monkeypatch.setattr("gtbench.runner.fit.Trainer", shortened)
+    return whole_fits
 
 
 @pytest.fixture
 def whole_fits(monkeypatch):
     """The same, for as many epochs as the protocol says."""
-    return _in_process(monkeypatch, InProcessExecutor())
-
-
-def _in_process(monkeypatch, executor):
+    executor = InProcessExecutor()
     for module in ("runner.completion", "cli.verify", "cli.predict"):
         monkeypatch.setattr(f"gtbench.{module}.open_executor", lambda resources: executor)
     return executor.fits

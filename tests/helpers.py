@@ -3,12 +3,12 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import Future
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
-import msgspec
 import numpy as np
 import pytest
 import torch
@@ -16,13 +16,12 @@ import torch
 from gtbench._files import builtin_names
 from gtbench.analysis.results import load_results
 from gtbench.data.graph import GraphData
-from gtbench.data.shared import GraphReference
 from gtbench.data.splits import evaluation_split
 from gtbench.model.registry import Registry
 from gtbench.request import Request
 from gtbench.runner.checks import Checks, small_graph
 from gtbench.runner.completion import complete
-from gtbench.runner.fit import execute
+from gtbench.runner.executors import OwnProcess
 from gtbench.runner.plan import make_plan
 from gtbench.runner.trainer import build
 from gtbench.store.lookup import find_protocol
@@ -38,6 +37,7 @@ every_model = pytest.mark.parametrize("name", builtin_names()["models"])
 # A plug-in for tests to edit: BEHAVIOUR stands at the start of forward.
 PLUGIN = """
 import os, time
+from contextlib import contextmanager
 from dataclasses import dataclass
 import torch
 from gtbench import Config, Model, Study, rate, setting, width
@@ -70,26 +70,36 @@ def write_plugin(path, name="mine", behaviour="pass"):
     return Path(path)
 
 
-class InProcessExecutor:
-    lost = ()
+class InProcessExecutor(OwnProcess):
+    """It lists the fits that are made."""
 
-    def __init__(self, **limits):
-        self.fits, self._limits = [], limits
+    def __init__(self):
+        super().__init__("cpu")
+        self.fits = []
 
-    def slots(self):
-        return 1
+    def submit(self, job, tell):
+        self._job = job
+        return super().submit(job, tell)
 
-    def share(self, graph):
-        return GraphReference(graph.content_hash, graph)
+    def begins(self, config):
+        job = self._job
+        self.fits.append(SimpleNamespace(**vars(job) | {"config": config._values()}, split=job.split))
 
-    def submit(self, fit):
-        self.fits.append(fit := replace(fit, conditions=msgspec.structs.replace(fit.conditions, **self._limits)))
-        future = Future()
-        future.set_result(execute(fit, "cpu"))
-        return future
-
-    def close(self):
+    def error(self, error):
         pass
+
+
+@dataclass
+class Trained:
+    cell: object
+    runs: list
+
+    @property
+    def failures(self):
+        return [run for run in self.runs if run.fit.error]
+
+    def scores(self):
+        return [100 * getattr(run.tuned.test, self.cell.conditions.metric) for run in self.runs if run.tuned]
 
 
 @cache
@@ -185,28 +195,35 @@ def as_torch_block(block, prefix=""):
     return {prefix + name: value for name, value in weights.items()}
 
 
-def write_graph(path="tiny.npz", labels=DATA.labels, given=False):
-    split = evaluation_split(DATA, "dense", 0)
-    parts = {"train_masks": split.train, "val_masks": split.validation, "test_masks": split.scored}
-    masks = {name: np.isin(np.arange(N), nodes)[None] for name, nodes in parts.items() if given}
+def write_graph(path="tiny.npz", labels=DATA.labels, given=0):
+    """`given` is how many splits it brings."""
+    splits = [evaluation_split(DATA, "dense", number) for number in range(given)]
+    parts = {"train_masks": "train", "val_masks": "validation", "test_masks": "scored"} if given else {}
+    masks = {name: [np.isin(np.arange(N), getattr(one, part)) for one in splits] for name, part in parts.items()}
     edges = np.stack(DATA.adjacency.nonzero(), axis=1)
     np.savez(path, node_features=DATA.features.toarray(), node_labels=labels, edges=edges, **masks)
     return str(path)
 
 
 def train_cells(**options):
-    """Trains without writing a report, and returns each cell's progress."""
+    """Trains without writing a report, and returns each cell with its runs."""
     defaults = {"profile": "quick", "results": "store", "splits": ["dense"], "studies": []}
     plan = make_plan(Request.of(**{**defaults, **options, "datasets": options.get("datasets") or [write_graph()]}))
     complete(plan)
-    return [cell.progress(plan.store.records) for cell in plan.cells]
+    return [Trained(task.cell, [_as_stored(plan, task, run) for run in task.runs().values()]) for task in plan.tasks]
+
+
+def _as_stored(plan, task, run):
+    return plan.store.listed(task.cell).runs[run.number]
 
 
 def results_of(**flags):
     """What `report` would show."""
     request = Request.of(**flags)
     store = request.paths.open_store(request.protocol.label)
-    return load_results(store, find_protocol(store, request)[0])
+    return load_results(
+        store, find_protocol(store, request.protocol, request.selection)[0], runs=request.overrides.runs
+    )
 
 
 def record_files(folder="store"):
@@ -214,27 +231,23 @@ def record_files(folder="store"):
 
 
 def stored_records(folder="store"):
-    """Each fit's line, with the model that its file is named after."""
-    lines = [(path, json.loads(line)) for path in record_files(folder) for line in path.read_text().split("\n")[:-1]]
-    return [{**line, "model": path.name.split(".")[0]} for path, line in lines if line["kind"] != "environment"]
+    """Each run's line, with its model's name."""
+    lines = [json.loads(line) for path in record_files(folder) for line in path.read_text().split("\n")[:-1]]
+    return [{**line, "model": line["cell"]["model"]["name"]} for line in lines]
 
 
 def numbers_in(folder):
     """What must repeat exactly, by record."""
-    names = (
-        "key",
-        "kind",
-        "config",
-        "validation",
-        "objective",
-        "rungs",
-        "cut",
-        "test",
-        "epochs",
-        "best_epoch",
-        "curve",
+    of_a_fit, of_a_run = (
+        ("key", "config", "objective", "checks", "cut", "epochs"),
+        ("tuned", "default", "ensemble", "curve"),
     )
-    return sorted(([record.get(name) for name in names] for record in stored_records(folder)), key=lambda row: row[0])
+    rows = [
+        [[fit.get(name) for name in of_a_fit] for fit in (record["fit"], *record.get("trials", ()))]
+        + [record.get(name) for name in of_a_run]
+        for record in stored_records(folder)
+    ]
+    return sorted(rows, key=lambda row: row[0][0])
 
 
 def python(*arguments, **settings):
@@ -243,11 +256,15 @@ def python(*arguments, **settings):
     return done.stdout
 
 
+@contextmanager
 def start(arguments, **settings):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would pass on "ignore"
-    return subprocess.Popen(
-        [*GTBENCH, *arguments.split()], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **settings
-    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen([*GTBENCH, *arguments.split()], **pipes, **settings) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def wait_until(condition, seconds=180):

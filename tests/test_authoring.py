@@ -1,6 +1,5 @@
 """An author's commands: table, sweeps, predict, saved models, export, debugging and stale rows."""
 
-import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -108,8 +107,9 @@ def test_bad_arguments_name_their_cause_and_write_nothing(line, cause, command):
 
 def test_a_sweep_varies_the_tuned_configuration_and_is_a_curve(workers):
     main, *variants = train_cells(models=["appnp"], sweep={"hidden": [8, "16", 16.0, 32]})
-    assert [one.config for one in variants] == [main.config | {"hidden": width} for width in (8, 16, 32)]
-    assert variants[2].runs == main.runs
+    for variant, width in zip(variants, (8, 16, 32), strict=True):
+        assert [run.fit.config for run in variant.runs] == [run.fit.config | {"hidden": width} for run in main.runs]
+    assert variants[2].scores() == main.scores()
     (study,) = study_results(results_of(profile="quick", results="store"))
     assert (study.name, study.field) == ("sweep_hidden", "hidden") and "tuned configuration" in study.base
 
@@ -170,7 +170,7 @@ def test_predictions_are_the_recorded_runs_and_a_saved_model_repeats_them(model,
     tested = frame[frame["part"] == "test"]
     (run,) = (record for record in stored_records() if record["number"] == 1)
     assert tested["id"].tolist() == split.scored.tolist() and frame["true_label"].tolist() == DATA.labels.tolist()
-    assert (tested["label"] == tested["true_label"]).mean() == pytest.approx(run["test"]["accuracy"], abs=1e-6)
+    assert (tested["label"] == tested["true_label"]).mean() == pytest.approx(run["tuned"]["test"]["accuracy"], abs=1e-6)
     workers.clear()
     assert command(f"{line} --load m.npz --out b.csv")[0] == 0 and not workers
     assert Path("b.csv").read_text() == Path("a.csv").read_text()
@@ -212,11 +212,11 @@ def test_fit_returns_the_runs_model_and_trains_no_other_run(whole_fits):
     for threads in (1, 2):  # the first call tunes
         torch.set_num_threads(threads)
         fitted = gtbench.fit("appnp", write_graph(), split="dense", run=1, profile="quick", results="store")
-    assert torch.get_num_threads() == 2 and [fit.kind for fit in whole_fits] == ["trial"] * 2
+    assert torch.get_num_threads() == 2 and [fit.number for fit in whole_fits] == [1, 1]
     run, tested = train_cells(models=["appnp"])[0].runs[1], fitted.predictions.query("part == 'test'")
-    assert (tested["label"] == tested["true_label"]).mean() == pytest.approx(run.test.accuracy, abs=1e-6)
-    assert fitted.history["epoch"].tolist() == list(range(1, run.epochs + 1))
-    assert fitted.history["validation_score"].max() == pytest.approx(100 * run.validation.accuracy, abs=1e-3)
+    assert (tested["label"] == tested["true_label"]).mean() == pytest.approx(run.tuned.test.accuracy, abs=1e-6)
+    assert fitted.history["epoch"].tolist() == list(range(1, run.fit.epochs + 1))
+    assert fitted.history["validation_score"].max() == pytest.approx(100 * run.tuned.validation.accuracy, abs=1e-3)
     assert fitted.model(torch.arange(90)).argmax(dim=1).tolist() == fitted.predictions["label"].astype(int).tolist()
 
 
@@ -234,8 +234,8 @@ def test_without_workers_a_failure_shows_its_traceback_and_is_tried_again(comman
     write_plugin("models/mine.py", behaviour="assert os.path.exists('mended'), 'not yet'")
     line = f"--models mine --datasets {write_graph()} {QUICK} --trials 0 --jobs 0"
     status, _, errors = command(line)
-    assert status == 1 and errors.count("Traceback (most recent call last)") == 1 and "in train_and_score" in errors
-    assert stored_records()[0]["frames"][-1].startswith("mine.py, line 23, in forward: assert os.path")
+    assert status == 1 and errors.count("Traceback (most recent call last)") == 1 and "in fit" in errors
+    assert stored_records()[0]["fit"]["frames"][-1].startswith("mine.py, line 23, in forward: assert os.path")
     Path("mended").touch()
     assert (
         command(line)[0] == 0
@@ -272,9 +272,6 @@ def test_a_model_that_format_1_knew_by_its_bytes_keeps_its_records(workers, monk
     with monkeypatch.context() as released:
         released.setattr("gtbench.model.registry.behaviour_hash", lambda code: code.content_hash)
         train_cells(**options)
-    (plan,) = Path("store/records").glob("plan-*")
-    lines = [json.loads(line) for line in plan.read_text().splitlines()]
-    plan.write_text("".join(json.dumps({**line, "behaviour": "", "source": ""}) + "\n" for line in lines))
     for edit in ("", "# a comment\n"):
         path.write_text(edit + path.read_text())
         assert results_of(results="store").models["mine"].display == "mine"

@@ -14,8 +14,6 @@ from torch_geometric.data import Data
 import gtbench
 from gtbench.request import Request, Resources
 from gtbench.runner import devices, executors
-from gtbench.store.lines import encoded
-from gtbench.store.record import Environment
 from helpers import DATA, ROOT, SAMPLES, builtin_models, record_files, train_cells, write_graph, write_plugin
 
 
@@ -25,7 +23,7 @@ from helpers import DATA, ROOT, SAMPLES, builtin_models, record_files, train_cel
         ("--models swapgtt", "unknown model 'swapgtt'. Did you mean swapgt"),
         ("--datasets computers", "Did you mean computer?"),
         ("--studies swapq", "Did you mean swap_"),
-        ("--profile fast", "Choose from: cpu, paper, quick"),
+        ("--profile fast", "Choose from: cpu, next, paper, quick"),
         ("--splits spares", "Did you mean sparse?"),
         ("--metric f1", "accuracy, macro_f1, roc_auc"),
         ("reprot", "Did you mean report"),
@@ -93,8 +91,8 @@ def test_only_the_default_protocol_writes_results_and_reports(command, workers):
 
 def test_a_dataset_that_cannot_be_had_is_a_warning_unless_named(command, empty_cache, monkeypatch):
     monkeypatch.delenv("GTBENCH_MIRROR", raising=False)
-    status, output, errors = command("--models sgc --splits dense --results store --reports out")
-    assert status == 0 and errors.count("It is left out") == 7 and output.count("not run") == 8
+    status, _, errors = command("--models sgc --splits dense --results store --reports out")
+    assert status == 0 and errors.count("It is left out") == 7 and not Path("out").exists()
 
 
 def test_list(command):
@@ -115,10 +113,9 @@ def test_verify_notices_a_changed_number(command, workers):
 def test_a_gpus_records_neither_time_a_cpu_nor_come_first_in_verify(command, workers):
     train_cells(models=["mlp"], datasets=["csbm"], splits=["dense", "sparse"], trials=0)
     for split, device, seconds in (("dense", "cpu", 9000), ("sparse", "a GPU", 6000)):
-        (path,) = Path(f"store/records/csbm/{split}").iterdir()
-        environment, runs = Environment(machine="made up", device=device), path.read_text().split("\n", 1)[1]
-        runs = re.sub(r'"environment":"\w+"', f'"environment":"{environment.name}"', runs)
-        path.write_text(encoded([environment]).decode() + re.sub(r'"seconds":[\d.]+', f'"seconds":{seconds}', runs))
+        (path,) = Path(f"store/records/csbm/{split}").glob("*.jsonl")
+        runs = path.read_text().replace('"environment":{', f'"environment":{{"device":"{device}",')
+        path.write_text(re.sub(r'"seconds":[\d.]+', f'"seconds":{seconds}', runs))
     output = command("--profile quick --models mlp --trials 0 --runs 3 --device cpu --results store --dry-run")[1]
     assert "dense: 1 fit, about 2.5 h" in output and "sparse: 1 fit, about 1 s" in output
     assert "dense" in command("verify --results store")[1]
@@ -130,7 +127,7 @@ def test_a_model_that_is_slow_in_one_column_is_expected_to_be_in_another(command
     train_cells(models=["mlp", "mine"], datasets=["csbm"], trials=0)
     train_cells(models=["mlp"], datasets=["csbm"], splits=["sparse"], trials=0)
     for name, seconds in (("dense/mlp", 100), ("dense/mine", 700), ("sparse/mlp", 400)):
-        (path,) = Path("store/records/csbm").glob(f"{name}.*")
+        (path,) = Path("store/records/csbm").glob(f"{name}.*.jsonl")
         path.write_text(re.sub(r'"seconds":[\d.]+', f'"seconds":{seconds}', path.read_text()))
     flags = "--profile quick --models mine --splits sparse --trials 0 --device cpu --results store --dry-run"
     assert "sparse: 2 fits, about 23 min" in command(flags)[1]  # each 700 / 400 of the column's 400 s

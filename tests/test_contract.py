@@ -3,7 +3,6 @@
 import ast
 import json
 import re
-from dataclasses import replace
 from typing import Literal, get_args, get_origin, get_type_hints
 
 import pytest
@@ -16,10 +15,13 @@ from gtbench import GtbenchError, Stage
 from gtbench._files import builtin_names
 from gtbench.data.splits import evaluation_split
 from gtbench.data.synthetic import contextual_block_model
+from gtbench.model.identity import builtin_revisions
 from gtbench.model.model import enter_stage, learns, run_epoch
 from gtbench.nn.layers import features as feature_layouts
+from gtbench.request import Request
 from gtbench.runner.checks import Checks, logits_of
-from gtbench.runner.fit import execute
+from gtbench.runner.completion import complete
+from gtbench.runner.plan import make_plan
 from helpers import (
     DATA,
     ROOT,
@@ -29,7 +31,6 @@ from helpers import (
     make,
     odd_graphs,
     shaken,
-    stored_records,
     train_cells,
     write_graph,
 )
@@ -48,36 +49,48 @@ def test_contract(name):
         check()
 
 
+def trained_with_wrong_test_labels(name, **options):
+    """Run 1 on a graph with three given splits, and the same where that run's test nodes have other labels."""
+    splits, wrong, runs = [evaluation_split(DATA, "dense", number) for number in range(3)], DATA.labels.copy(), []
+    wrong[splits[1].scored] = (wrong[splits[1].scored] + 1) % 3
+    for graph in (write_graph("true.npz", given=3), write_graph("wrong.npz", wrong, given=3)):
+        plan = make_plan(Request.of(models=[name], datasets=[graph], results="store", studies=[], runs=2, **options))
+        (task,) = plan.tasks
+        task.numbers = [0, 1] if task.cell.shared_search else [1]
+        complete(plan)
+        runs.append(task.runs()[1])
+    return runs
+
+
+def choices(run):
+    fits = [[fit.config, fit.best_epoch, fit.epochs, fit.objective, fit.checks] for fit in (run.fit, *run.trials)]
+    return fits, [result and result.validation for result in (run.default, run.tuned, run.ensemble)], run.output
+
+
 @every_model
-def test_test_labels_steer_no_choice_and_a_record_is_enough_to_retrain(name, workers):
-    test = evaluation_split(DATA, "dense", 0).scored
-    scrambled = DATA.labels.copy()
-    scrambled[test] = (scrambled[test] + 1) % 3
-    graphs = [write_graph("true.npz", given=True), write_graph("scrambled.npz", scrambled, given=True)]
-    true, other = train_cells(models=[name], datasets=graphs, splits=["given"], trials=5, runs=1)
+def test_test_labels_steer_no_choice_and_a_record_is_enough_to_retrain(name, workers, command, edit_profile):
+    edit_profile("quick", "checks = [15]", "checks = [2]")
+    true, wrong = trained_with_wrong_test_labels(name, profile="quick", trials=6)
+    assert choices(true) == choices(wrong) and len(true.trials) == 6 and true.tuned.test != wrong.tuned.test
+    assert not any(trial.error for trial in true.trials)
+    status, output, _ = command("verify --results store --datasets true.npz --run 1")
+    assert status == 0 and output.count("same") == 1
 
-    def choices(progress):
-        fits = progress.trials + progress.runs
-        return [
-            [fit.config, fit.best_epoch, fit.epochs, getattr(fit, "validation", None) or fit.objective] for fit in fits
-        ]
 
-    assert choices(true) == choices(other) and len(choices(true)) == 6
-    assert true.runs[0].test != other.runs[0].test
-    assert not any("test" in record for record in stored_records() if record["kind"] == "trial")
-    again = replace(workers[0], kind="run", number=0, config=true.runs[0].config, bars={})
-    assert execute(again, "cpu").record.test == true.runs[0].test
+def test_that_check_finds_the_leak_of_a_search_that_runs_share(workers):
+    true, wrong = trained_with_wrong_test_labels("mlp", profile="cpu", trials=3)
+    assert choices(true) != choices(wrong)
 
 
 def test_all_cells_get_the_same_trials_and_splits(workers):
     cells = train_cells(trials=1, runs=2, splits=["sparse"])
-    assert [progress.cell.model for progress in cells] == builtin_names()["models"]
-    hashes = {
-        tuple(fit.split(fit.graph.open()).content_hash for fit in workers if fit.model.name == name)
-        for name in builtin_models()
-    }
-    assert len(hashes) == 1 and len(set(own := hashes.pop())) == 3
-    assert {tuple(run.split_hash for run in progress.runs) for progress in cells} == {own[1:]}
+    assert [one.cell.model.name for one in cells] == builtin_names()["models"] and len(workers) == 2 * len(cells)
+    expected = tuple(evaluation_split(DATA, "sparse", number).content_hash for number in range(2))
+    assert {tuple(run.split_hash for run in one.runs) for one in cells} == {expected}
+
+
+def test_a_report_reads_the_built_in_revisions_without_running_a_model():
+    assert builtin_revisions() == {name: str(model.revision) for name, model in builtin_models().items()}
 
 
 def test_built_in_models_use_the_public_api_alone():
@@ -102,7 +115,7 @@ def test_built_in_models_use_the_public_api_alone():
 def test_no_code_outside_the_models_names_one():
     names = re.compile("|".join(rf"\b{name}\b" for name in builtin_names()["paper"]), re.IGNORECASE)
     # Format 1's frozen description of its protocol is data.
-    files = [path for path in (ROOT / "benchmark").rglob("*.py") if path.name != "format1.py"]
+    files = [path for path in (ROOT / "benchmark").rglob("*.py") if path.name != "migration.py"]
     assert [path.name for path in files if names.search(path.read_text(encoding="utf-8"))] == []
 
 
@@ -161,7 +174,7 @@ def fingerprint(name):
     """Untrained logits, then each stage's first losses. Trained logits would not do: before a BatchNorm, Adam turns a
     bias's rounding errors into whole steps."""
     checks, values = Checks(builtin_models()[name]), []
-    for start in checks.search.starts:
+    for start in checks.own_starts:
         for stage in map(Stage.of, checks.model.stages):
             model = checks.trained(start, epochs=0)
             enter_stage(model, stage)

@@ -18,6 +18,7 @@ from gtbench.data.catalog import open_dataset
 from gtbench.data.graph import GraphData
 from gtbench.request import Request
 from gtbench.runner.plan import make_plan
+from gtbench.runner.search import Search
 from helpers import DATA, SAMPLES
 from test_tables import load
 
@@ -84,7 +85,8 @@ def test_a_blank_answer_is_neither_yes_nor_no():
 
 def test_no_trial_scales_a_single_feature():
     plan = make_plan(Request.of(models="appnp", datasets=SAMPLES / "one-feature"))
-    (search,) = plan.searches.values()
+    (task,) = plan.tasks
+    search = Search.under(plan.protocol, "dense", task.model.model.starts, task.fixed)
     assert "features" not in search.space and {start.features for start in search.starts} == {"raw"}
 
 

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -13,22 +14,25 @@ from pathlib import Path
 import psutil
 import pytest
 
+from gtbench.data.cache import data_folder
 from helpers import SAMPLES, InProcessExecutor, numbers_in, start, stored_records, train_cells, wait_until, write_plugin
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
 SWEEP = (
-    "--profile quick --plugin own/mine.py --models mine gprgnn --datasets own/clean --trials 8 --runs 3 --results store"
+    "--profile quick --plugin own/mine.py --models mine gprgnn --datasets own/clean --trials 8 --runs 2 --results store"
 )
 # While the file that HOLD names exists, a wide fit of the plug-in waits in its first step, and says so.
 HOLD = """while self.config.hidden == 16 and os.path.exists(hold := os.environ.get("HOLD", "")):
             open(f"{hold}.{os.getpid()}", "w").close()
             time.sleep(0.05)
-        import helper"""
+        import helper
+        hasattr(self, "noted") or print(torch.initial_seed(), self.config, file=open(os.environ.get("FITS", os.devnull), "a"))
+        self.noted = True"""
 
 
 @pytest.fixture
-def unbroken(monkeypatch):
+def unbroken(monkeypatch, empty_cache):
     """What the sweep gives in one process that nothing disturbs."""
     write_plugin("own/mine.py", behaviour=HOLD)
     Path("own/helper.py").write_text("")
@@ -36,10 +40,12 @@ def unbroken(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("gtbench.runner.completion.open_executor", lambda resources: InProcessExecutor())
         train_cells(
-            models=["gprgnn", "mine"], plugins=["own/mine.py"], datasets=["own/clean"], trials=8, runs=3, results="calm"
+            models=["gprgnn", "mine"], plugins=["own/mine.py"], datasets=["own/clean"], trials=8, runs=2, results="calm"
         )
     monkeypatch.setenv("HOLD", str(Path("hold").resolve()))
-    assert len(numbers_in("calm")) == 22 and any(record.get("cut") for record in stored_records("calm"))
+    assert len(numbers_in("calm")) == 4 and any(
+        one.get("cut") for run in stored_records("calm") for one in run["trials"]
+    )
     return numbers_in("calm")
 
 
@@ -57,51 +63,42 @@ def are_gone(processes):
     return all(map(gone, processes))
 
 
-def test_after_ctrl_c_and_a_kill_two_commands_at_once_finish_with_the_same_numbers(unbroken):
+def test_after_ctrl_c_and_a_kill_no_finished_trial_is_made_again_and_the_numbers_are_the_same(unbroken, monkeypatch):
+    monkeypatch.setenv("FITS", "fits")
     Path("hold").touch()
-    for number, least in ((signal.SIGINT, 2), (signal.SIGKILL, 0)):
-        with start(f"{SWEEP} --jobs {2 if least else 1}", process_group=0) as command:
-            wait_until(lambda least=least: held_workers() and len(stored_records("store")) >= least)
-            children, finished = psutil.Process(command.pid).children(recursive=True), numbers_in("store")
+    for number, jobs in ((signal.SIGINT, 2), (signal.SIGKILL, 1)):
+        with start(f"{SWEEP} --jobs {jobs}", process_group=0) as command:
+            wait_until(lambda jobs=jobs: len(held_workers()) == jobs)  # in the second trial of a run
+            children = psutil.Process(command.pid).children(recursive=True)
+            wait_until(
+                lambda: (
+                    [len(json.loads(path.read_text())) for path in Path("store/unfinished").glob("*.json")] == [1, 1]
+                )
+            )
+            mapped = [[one.path for one in worker.memory_maps(grouped=False)] for worker in held_workers()]
             (os.killpg if number == signal.SIGINT else os.kill)(command.pid, number)
             wait_until(lambda children=children: are_gone(children))
             output = command.communicate()[0]
         if number == signal.SIGINT:
             assert command.returncode == 130 and "Interrupted" in output and "Traceback" not in output
-        assert all(row in numbers_in("store") for row in finished) and len(numbers_in("store")) < 22
+        assert [sum(path.endswith("features_data.npy") for path in paths) for paths in mapped] == [1] * jobs
         for path in Path().glob("hold.*"):
             path.unlink()
+    assert len(Path("fits").read_text().splitlines()) == 2
     with start(f"{SWEEP} --jobs 1") as first, start(f"{SWEEP} --jobs 1") as second:
         wait_until(lambda: len(held_workers()) == 2)
         Path("hold").unlink()
         outputs = [command.communicate()[0] for command in (first, second)]
     assert (first.returncode, second.returncode) == (0, 0), outputs
-    assert numbers_in("store") == unbroken
-
-
-def test_bad_models_are_recorded_as_failed_and_the_others_finish(command):
-    behaviours = {
-        "raises": "raise ValueError('no good')",
-        "nan": "return self.second(self.first(self.graph.x[nodes])) * float('nan')",
-        "huge": "if not self.training: return torch.tensor([3e38, -3e38, -3e38]).expand(len(nodes), 3)",
-        "killer": "open('deaths', 'a').write('x') and os._exit(9)",
-        "once": "os.path.exists('died') or (open('died', 'w').close(), os._exit(9))",
-    }
-    for name, behaviour in behaviours.items():
-        write_plugin(f"models/{name}.py", name, behaviour)
-    flags = "--profile quick --splits dense --trials 0 --runs 1 --results store --jobs 2"
-    status, output, errors = command(f"{flags} --models {' '.join(behaviours)} sgc")
-    found = {record["model"]: record.get("error", "") for record in stored_records("store")}
-    assert status == 1 and "4 cells failed" in errors and output.count("failed 1/1") == 4
-    assert found["raises"] == "raises.py, line 23: ValueError: no good" and "diverged" in found["nan"]
-    assert "worker died twice" in found["killer"] and Path("deaths").read_text() == "xx"
-    assert "loss is not finite" in found["huge"] and found["once"] == found["sgc"] == ""
+    fits = Path("fits").read_text().splitlines()
+    assert numbers_in("store") == unbroken and not set(fits[:2]) & set(fits[2:])
+    assert not list(data_folder().glob("graphs-*"))
 
 
 def test_a_failed_cell_is_retried_on_request_alone(workers):
     write_plugin("models/mine.py", behaviour="assert os.path.exists('mended') or self.config.features == 'row'")
     (progress,) = train_cells(models=["mine"], trials=6)
-    assert [hasattr(trial, "error") for trial in progress.trials[:3]] == [True, False, True]
+    assert [bool(trial.error) for trial in progress.runs[0].trials[:3]] == [True, False, True]
     Path("mended").touch()
     workers.clear()
     train_cells(models=["mine"], trials=6)
@@ -110,7 +107,7 @@ def test_a_failed_cell_is_retried_on_request_alone(workers):
         train_cells(models=["mine"], trials=6, retry_failed=True),
         train_cells(models=["mine"], trials=6, results="fresh"),
     )
-    assert [trial.config for trial in retried.trials] == [trial.config for trial in fresh.trials]
+    assert [trial.config for trial in retried.runs[0].trials] == [trial.config for trial in fresh.runs[0].trials]
     assert retried.scores() == fresh.scores()
 
 
@@ -155,28 +152,23 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_numbers(unbroken, tm
         address = json.loads(file.read_text())["address"]
         Path("hold").touch()
         client = stack.enter_context(start(f"{SWEEP} --scheduler {address}"))
-        stack.callback(client.kill)
         assert any("waiting for workers" in line for line in client.stdout)
         shutil.rmtree("own")  # the workers can have the plug-in and the graph from the client alone
         for name in ("first", "second"):
             dask(name, "worker", address, "--nthreads", "1", "--no-nanny")
-        wait_until(lambda: held_workers() and stored_records("store"))
-        held_workers()[0].kill()
+        wait_until(lambda: held_workers() and list(Path("store").glob("unfinished/*.json")))
+        held_workers()[0].parent().parent().kill()
         Path("hold").unlink()
         output = client.communicate(timeout=240)[0]
     assert client.returncode == 0, output
     assert numbers_in("store") == unbroken
 
 
-def test_several_workers_share_one_cell_and_each_maps_the_graph_once(empty_cache):
-    write_plugin("own/mine.py", behaviour=HOLD.replace("import helper", "pass").replace("== 16", ""))
-    Path("hold").touch()
-    environment = {**os.environ, "HOLD": str(Path("hold").resolve())}
-    line = "--profile quick --plugin own/mine.py --models mine --splits dense --trials 4 --results store --jobs 2"
-    with start(line, env=environment) as command:
-        wait_until(lambda: len(held_workers()) == 2)
-        mapped = [[one.path for one in worker.memory_maps(grouped=False)] for worker in held_workers()]
-        Path("hold").unlink()
-        assert "mine on csbm" in command.communicate()[0]
-    assert [sum(path.endswith("features_data.npy") for path in paths) for paths in mapped] == [1, 1]
-    assert not list(empty_cache.glob("in-use-*"))
+def test_a_log_gets_lines_with_the_time_left_while_a_fit_runs(workers, monkeypatch, capsys):
+    monkeypatch.setattr("gtbench.runner.progress.SECONDS_BETWEEN_LINES", 0.01)
+    write_plugin("models/mine.py", behaviour="time.sleep(0.02)")
+    train_cells(models=["mine"], runs=1)
+    lines = capsys.readouterr().err.splitlines()
+    assert re.fullmatch(r"\[0/2 fits, \d+ s left\]", lines[1]) and any(
+        one.startswith("[2/2 fits] mine on") for one in lines
+    )

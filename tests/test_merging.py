@@ -1,21 +1,15 @@
-"""Two people's stores, and stores of format 1."""
+"""Two people's stores."""
 
-import json
 import shutil
 import subprocess
 from contextlib import chdir
-from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-import pandas as pd
 import pytest
 
-from gtbench import request
-from gtbench.runner import fit
-from helpers import ROOT, record_files, results_of, stored_records, train_cells, write_plugin
-
-STORES = ROOT / "tests" / "stores"
+from gtbench.data.splits import evaluation_split
+from gtbench.store.store import Store
+from helpers import DATA, record_files, results_of, train_cells, write_plugin
 
 
 def table(folder):
@@ -50,39 +44,60 @@ def test_merging_or_copying_the_records_keeps_every_row(way, workers, command):
     if way == "copy":
         shutil.copytree("other/records", "ours/records", dirs_exist_ok=True)
     else:
-        assert "4 new records" in (output := command("merge other --results ours")[1]) and "quick: theirs" in output
+        assert "2 new runs" in (output := command("merge other --results ours")[1]) and "quick: theirs" in output
         files = sorted(Path("ours").rglob("*"))
         assert (
-            "0 new records" in command("merge other ours --results ours")[1]
-            and sorted(Path("ours").rglob("*")) == files
+            "0 new runs" in command("merge other ours --results ours")[1] and sorted(Path("ours").rglob("*")) == files
         )
     assert table("ours") == expected and len(expected) == 2
 
 
-def test_records_without_their_plan_are_told_of(workers, command):
+def test_one_file_of_records_needs_no_other(workers):
     train_cells(models=["sgc"], results="ours")
     train_cells(models=["mlp"], results="other")
     shutil.copy(record_files("other")[0], record_files("ours")[0].parent)
-    assert "no plan describes" in command("report --results ours")[2]
+    assert table("other").items() <= table("ours").items() and len(table("ours")) == 2
 
 
-def test_a_cell_that_two_machines_tuned_differently_stays_whole(workers, command, monkeypatch):
-    def elsewhere(one, device):
-        result = execute(one, device)
-        objective = msgspec.structs.replace(result.record.objective, score=1 - one.number / 100)
-        return replace(result, record=msgspec.structs.replace(result.record, objective=objective))
+def test_predictions_come_along(workers, command):
+    (run,) = train_cells(models=["mlp"], runs=1, results="other")[0].runs
+    command("merge other --results ours")
+    assert len(Store([Path("ours")]).predictions(run)["classes"]) == len(evaluation_split(DATA, "dense", 0).scored)
 
-    (whole,) = train_cells(models=["appnp"], trials=12, results="whole")
-    execute = fit.execute
-    monkeypatch.setattr(
-        "helpers.execute", lambda one, device: elsewhere(one, device) if one.kind == "trial" else execute(one, device)
-    )
-    train_cells(models=["appnp"], trials=6, runs=1, results="part")
-    for number, path in enumerate(record_files("part") * 2):  # whichever file is read first
-        shutil.copy(path, record_files("whole")[0].with_name(f"appnp.{'0z'[number] * 9}.jsonl"))
-    workers.clear()
-    (merged,) = train_cells(models=["appnp"], trials=12, results="whole")
-    assert workers == [] and merged == whole
+
+def test_ones_own_scores_stay_where_another_machine_had_others(workers, command):
+    train_cells(models=["sgc"], results="ours")
+    train_cells(models=["mlp", "sgc"], results="other")
+    for path in record_files("other"):
+        path.write_text(path.read_text().replace('"test":{"accuracy":0.', '"test":{"accuracy":0.0'))
+    ours, theirs = table("ours"), table("other")
+    assert command("merge other --results ours")[0] == 0 and table("ours") == theirs | ours != theirs
+
+
+@pytest.mark.parametrize("file", ["here", "gone"])
+def test_a_colleagues_edit_of_ones_model_never_takes_its_row(file, workers, command):
+    write_plugin("ours/models/mine.py")
+    with chdir("ours"):
+        (own,) = train_cells(models=["mine"], trials=0)
+    shutil.copytree("ours", "other")
+    with chdir("other"):
+        write_plugin("models/mine.py", behaviour="nodes = nodes.flip(0)")
+        (theirs,) = train_cells(models=["mine"], trials=0)
+    with chdir("ours"):
+        file == "here" or shutil.rmtree("models")
+        assert "several versions of mine" in command("merge ../other/store --results store")[2]
+        shown = {cell.model: list(cell.scores().values()) for cell in results_of(results="store").cells}
+    mark = theirs.cell.model.revision[:6]
+    assert shown == {"mine": pytest.approx(own.scores()), f"mine@{mark}": pytest.approx(theirs.scores())}
+
+
+def test_a_colleagues_own_edit_replaces_what_was_merged_before(workers, command):
+    for number in range(2):
+        write_plugin("other/models/theirs.py", "theirs", f"assert {number} < 2")
+        with chdir("other"):
+            (theirs,) = train_cells(models=["theirs"], trials=0)
+        errors = command("merge other/store --results ours")[2]
+    assert "theirs is replaced" in errors and list(results_of(results="ours").models.values()) == [theirs.cell.model]
 
 
 def test_two_models_of_one_name_both_keep_their_row_and_an_edit_replaces_ones_own(workers, command, monkeypatch):
@@ -102,48 +117,3 @@ def test_two_models_of_one_name_both_keep_their_row_and_an_edit_replaces_ones_ow
     assert rows() == {"mine": ours, f"mine@{theirs[:6]}": theirs}
     edited = train(".", 4)
     assert rows() == {"mine": edited, f"mine@{theirs[:6]}": theirs}
-
-
-def test_a_store_of_format_1_opens_whole_and_merges(workers, command):
-    shutil.copytree(STORES / "format-1", "old")
-    results = results_of(results="old")
-    statuses = [(cell.model, cell.status) for cell in results.cells]
-    assert statuses == [("sgc", "complete")] + [("mine", "complete")] * 4 + [("raises", "failed")] * 4
-    records = {record["key"]: record for record in stored_records("old")}
-    assert set(pd.concat([results.runs, results.trials])["key"].dropna()) == set(records)
-    for run in results.runs.query("status == 'complete'").itertuples():
-        assert run.test_accuracy == pytest.approx(100 * records[run.key]["test"]["accuracy"], abs=1e-6)
-    train_cells(models=["mlp"], results="new")
-    status = command("merge old --results new")[0]
-    assert status == 0 and "earlier protocol" in command("report --results new --profile quick --reports out")[2]
-    (earlier,) = Path("out/earlier").iterdir()
-    assert pd.read_csv(earlier / "runs.csv")["model"].tolist() == ["sgc", "sgc", "mine", "mine"]
-    assert pd.read_csv("out/runs.csv")["model"].tolist() == ["mlp", "mlp"]
-
-
-def test_a_damaged_record_of_format_1_is_named(capsys):
-    shutil.copytree(STORES / "format-1", "old")
-    lines = list(map(json.loads, (path := Path("old/records/tiny/dense/sgc.jsonl")).read_text().splitlines()))
-    lines[3]["test"]["accuracy"] = 9.1
-    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
-    assert results_of(results="old").cells[0].status == "partial" and "line 4 of" in capsys.readouterr().err
-
-
-def test_format_1_that_lay_over_the_first_releases_records_opens_whole_without_them(command):
-    shutil.copytree(STORES / "format-1-layered", "results")
-    before = {path: path.read_bytes() for path in Path("results").rglob("*.json*")}
-    write_plugin("models/mine.py")
-    status, _, errors = command("report --datasets citeseer --splits sparse --models mine --reports out")
-    assert status == 0 and "earlier protocol" in errors and "merge" not in errors and "stale" not in errors
-    shown = pd.concat(pd.read_csv(f"out/{name}.csv") for name in ("runs", "studies", "trials"))
-    assert set(shown["key"]) == {record["key"] for record in stored_records("results")}
-    assert {path: path.read_bytes() for path in Path("results").rglob("*.json*")} == before
-
-
-def test_format_1_that_added_runs_to_a_shipped_cell_asks_for_that_release_and_is_whole_with_it(command, monkeypatch):
-    monkeypatch.setattr(request, "shipped", lambda folder: Path("gone"))
-    shutil.copytree(STORES / "format-1-more-runs", "gtbench-output/results")
-    assert "a24a729, and run: gtbench merge" in command("report --runs 6")[2]
-    assert "New under cpu (an earlier protocol): mlp." in command(["merge", STORES / "format-1-shipped"])[1]
-    status, output, errors = command("report --runs 6")
-    assert status == 0 and "merge" not in errors and "56.58 ± 2.57" in output  # as that release printed it

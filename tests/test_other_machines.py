@@ -100,12 +100,11 @@ def test_long_and_foreign_names_give_a_report(command, workers):
 @pytest.mark.skipif(os.name != "posix", reason="needs process groups")
 def test_sigterm_ends_as_ctrl_c_does_even_when_it_is_repeated():
     write_plugin("models/mine.py", behaviour="open('begun', 'w').close(); time.sleep(60)")
-    process = start(
-        f"--profile quick --models mine --datasets {write_graph()} --results store --jobs 2", start_new_session=True
-    )
-    wait_until(Path("begun").exists)
-    for _ in range(100):  # `timeout` sends it twice, and the second may arrive while the workers are being stopped
-        os.killpg(process.pid, signal.SIGTERM)
-        time.sleep(0.002)
-    output = process.communicate(timeout=60)[0]
+    line = f"--profile quick --models mine --datasets {write_graph()} --results store --jobs 2"
+    with start(line, start_new_session=True) as process:
+        wait_until(Path("begun").exists)
+        for _ in range(100):  # `timeout` sends it twice, and the second may arrive while the workers are being stopped
+            os.killpg(process.pid, signal.SIGTERM)
+            time.sleep(0.002)
+        output = process.communicate(timeout=60)[0]
     assert process.returncode == 130 and "Interrupted" in output and "Traceback" not in output and not record_files()

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 from gtbench import Config, GtbenchError, Model, request
-from gtbench.model.model import has_own_step
 from gtbench.model.registry import Registry
 from gtbench.nn import FeatureLinear
 from gtbench.request import Request
@@ -52,11 +51,11 @@ def test_a_new_model_passes_the_checks_and_is_never_overwritten(command):
             "        BEHAVIOUR",
             "        graph, known = self.graph, torch.zeros(self.graph.num_nodes, 24)\n"
             "        known[graph.train_nodes, graph.train_labels] = 1\n"
-            "        graph.x = graph.cached('labels as features', lambda: known)",
+            "        graph.x = globals().setdefault(graph._revision, known)",
             "no label leak: the logits change after a fit on another split",
         ),
-        ("Settings(hidden=16)", "Settings(hidden=12)", "starting point 3 has hidden = 12"),
-        (", Settings(hidden=16)", "", "3 different configurations"),
+        ("Settings(hidden=16)", "Settings(hidden=12)", "start 3 has hidden = 12"),
+        ("Settings(hidden=16)", "Settings()", "one to 5 configurations, all different"),
         (
             "BEHAVIOUR",
             "1 / (0.8 - self.config.dropout)",
@@ -195,8 +194,8 @@ def test_a_model_without_its_package_says_what_to_install_and_the_others_run(com
 def test_a_users_model_is_bounded_or_marked(field, note):
     path = write_plugin("models/mine.py")
     path.write_text(path.read_text().replace("    dropout:", f"    {field}\n    dropout:"))
-    (cell,) = make_plan(Request.of(models=["mine"], datasets=[write_graph()])).cells
-    assert [note in one for one in cell.notes] == [True] * bool(note)
+    (task,) = make_plan(Request.of(models=["mine"], datasets=[write_graph()])).tasks
+    assert [note in one for one in task.cell.notes] == [True] * bool(note)
 
 
 def test_a_class_is_known_by_the_code_that_runs(monkeypatch):
@@ -225,19 +224,7 @@ def test_a_class_is_known_by_the_code_that_runs(monkeypatch):
         revision(model)
 
 
-def test_a_step_that_the_model_calls_itself_is_no_training_hook():
-    class Helped(Linear):
-        def step(self):
-            return 1
-
-        def forward(self, nodes):
-            return self.step() * super().forward(nodes)
-
-    class Hooked(Linear):
-        def step(self):
-            self.optimizer().step()
-
-        def forward(self, nodes):
-            return self.config.step
-
-    assert not has_own_step(Helped) and has_own_step(Hooked)
+def test_a_step_without_arguments_that_is_no_epoch_gets_a_message(workers):
+    path = write_plugin("models/mine.py")
+    path.write_text(f"{path.read_text()}\n    def step(self):\n        return self.graph.x\n")
+    assert "rename any other step" in train_cells(models=["mine"], trials=0, runs=1)[0].failures[0].fit.error

@@ -1,5 +1,6 @@
 """The shipped records and the report that is committed with them."""
 
+import json
 import os
 import re
 import shutil
@@ -11,7 +12,7 @@ from matplotlib.image import imread
 
 from gtbench.request import Request
 from gtbench.runner.plan import make_plan
-from helpers import ROOT, python, write_graph
+from helpers import ROOT, python, record_files
 from test_report import compiled
 
 
@@ -24,13 +25,13 @@ def text_files(root):
 
 def test_the_records_are_exactly_the_whole_cpu_profile(empty_cache):
     plan = make_plan(Request.of(results=ROOT / "results"))
-    assert len(plan.cells) == 736 and set(plan.store.index.protocols) == {plan.protocol.identity}
-    assert {cell.label for cell in plan.cells} == {
-        one.cell.label for one in plan.store.index.listed(plan.protocol.identity)
-    }
-    found = [cell.progress(plan.store.records) for cell in plan.cells]
-    assert [progress.cell.label for progress in found if progress.failures or progress.missing] == []
-    assert {record.key for progress in found for record in progress.trials + progress.runs} == set(plan.store.records)
+    assert len(plan.tasks) == 736 and set(plan.store.protocols) == {plan.protocol.identity}
+    found = [run for task in plan.tasks for run in task.runs().values()]
+    assert all(run.tuned for run in found) and len(found) == len(plan.store.runs) == sum(
+        task.cell.runs for task in plan.tasks
+    )
+    lines = [json.loads(line) for path in record_files(ROOT / "results") for line in path.read_bytes().splitlines()]
+    assert {fit.key for run in found for fit in (run.fit, *run.trials)} == {one["key"] for one in lines if "key" in one}
     assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
 
 
@@ -53,22 +54,12 @@ def test_no_committed_figure_is_cut_off_at_its_edge():
     assert "leaderboard_cost.png" in images and cut == []
 
 
-def test_five_runs_keep_the_default_folders_and_the_recorded_baselines(command, workers):
-    graph = write_graph()
-    assert command(f"--runs 5 --models sgc --datasets {graph} --splits sparse")[0] == 0
-    assert len(list(Path("results/records").glob("*/sparse/sgc.*"))) == 1 and not Path("gtbench-output").exists()
-    table = pd.read_csv("reports/tables/sparse.csv").query("status == 'complete' and study.isna()")
-    assert set(table["runs"]) == {5} and table["dataset"].nunique() == 8
-    first = pd.read_csv(ROOT / "reports/runs.csv").query("split == 'sparse' and model == 'gcn' and run < 5")
-    means = table.query("model == 'gcn'").set_index("dataset")["mean"]
+def test_fewer_runs_are_the_recorded_baselines_first_ones(command, workers):
+    assert "Nothing to train" in command("--runs 3 --models gcn --datasets acm --splits sparse --dry-run")[1]
+    assert command("table --runs 3 --split sparse --models gcn --out table.csv")[0] == 0
+    first = pd.read_csv(ROOT / "reports/runs.csv").query("split == 'sparse' and model == 'gcn' and run < 3")
+    means = pd.read_csv("table.csv").set_index("dataset")["mean"]
     assert means.to_dict() == pytest.approx(first.groupby("dataset")["test_accuracy"].mean().to_dict(), abs=1e-4)
-    table = "table --split sparse --models sgc gcn --out table.md --datasets acm"
-    assert command(table)[::2] == (0, "")
-    assert "leaves out 1 cell of sgc. To see all, add: --runs 5" in command(f"{table} {graph}")[2]
-    assert command(f"{table} --runs 5")[::2] == (0, "")
-    others = Request.of(runs=5, trials=2, fixed_split=True)
-    assert others.paths.reports_folder(others.protocol.label) == Path("gtbench-output/reports/cpu-trials2-fixed")
-    assert others.paths.reports_folder("cpu-runs50") == Path("gtbench-output/reports/cpu-runs50")
 
 
 def test_the_committed_report_compiles_and_leaves_unrun_columns_to_a_note():

@@ -7,8 +7,9 @@ from hypothesis import given, strategies
 
 from gtbench import GtbenchError
 from gtbench.data.graph import GraphData
-from gtbench.data.splits import evaluation_split, small_classes, tuning_split
+from gtbench.data.splits import evaluation_split, small_classes
 from gtbench.protocol.splits import SplitKind
+from gtbench.runner.shared_search import tuning_split
 from helpers import write_graph
 
 

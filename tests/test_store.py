@@ -1,7 +1,7 @@
-"""Format 2 on disk: damage, size, and protocols."""
+"""Records on disk: damage, size, and protocols."""
 
 import json
-import zipfile
+import zlib
 from pathlib import Path
 
 import pandas as pd
@@ -10,18 +10,17 @@ import pytest
 from gtbench import GtbenchError
 from gtbench.store.store import Store
 from helpers import numbers_in, record_files, results_of, stored_records, train_cells, write_graph
-from made_up import lifelike_store
 
 
 def test_a_torn_last_line_is_ignored_and_then_made_again(workers, capsys):
     train_cells(models=["sgc"])
     whole, (path,) = numbers_in("store"), record_files()
     path.write_bytes(path.read_bytes()[:-40])
-    assert len(Store([Path("store")]).records) == 3
-    assert "ignoring line 5" in capsys.readouterr().err
+    assert len(Store([Path("store")]).runs) == 1
+    assert "ignoring line 2" in capsys.readouterr().err
     workers.clear()
     train_cells(models=["sgc"])
-    assert len(workers) == 1 and numbers_in("store") == whole
+    assert len(workers) == 2 and numbers_in("store") == whole
     capsys.readouterr()
     Store([Path("store")])
     assert capsys.readouterr().err == ""
@@ -32,36 +31,27 @@ def test_a_whole_last_record_without_its_line_end_is_kept(workers):
     (path,) = record_files()
     path.write_bytes(path.read_bytes().rstrip())
     train_cells(models=["sgc"], runs=2)
-    assert len(workers) == len(Store([Path("store")]).records) == 4
+    assert len(workers) == 4 and len(Store([Path("store")]).runs) == 2
 
 
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda run: run.pop("test"), "missing required field `test`"),
+        (lambda run: run["tuned"].pop("test"), "missing required field `test`"),
+        (lambda run: run.pop("tuned"), "either scores or an error"),
         (lambda run: run.pop("format"), "missing required field `format`"),
-        (lambda run: run["test"].update(accuracy=9.1), "<= 1.0 - at `$.test.accuracy`"),
-        (lambda run: run.update(seconds="slow"), "`$.seconds`"),
-        (lambda run: run.update(kind="walk"), "walk"),
+        (lambda run: run["tuned"]["test"].update(accuracy=9.1), "<= 1.0 - at `$.tuned.test.accuracy`"),
+        (lambda run: run["fit"].update(seconds="slow"), "`$.fit.seconds`"),
     ],
 )
 def test_a_damaged_record_is_named_and_the_others_are_kept(damage, cause, workers, command):
     train_cells(models=["sgc"], runs=3)
     (path,) = record_files()
     lines = list(map(json.loads, path.read_text().splitlines()))
-    damage(lines[4])
+    damage(lines[1])
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))
     status, output, errors = command("report --results store")
-    assert status == 0 and "(2/3 runs)" in output and f"line 5 of {path.resolve()}" in errors and cause in errors
-
-
-def test_no_damaged_line_of_a_plan_gives_a_traceback(workers, capsys):
-    train_cells(models=["sgc", "mlp"], trials=0, runs=1)
-    (path,) = Path("store/records").glob("plan-*")
-    lines = path.read_text().splitlines()
-    for number in range(1, len(lines)):
-        path.write_text("\n".join([*lines[:number], '{"format":2,"kind":"model"}', *lines[number + 1 :]]))
-        assert len(results_of(results="store").cells) >= 1 and f"line {number + 1} of" in capsys.readouterr().err
+    assert status == 0 and "(2/3 runs)" in output and f"line 2 of {path.resolve()}" in errors and cause in errors
 
 
 def test_a_newer_format_is_refused_and_left_as_it_is(workers):
@@ -76,20 +66,16 @@ def test_a_newer_format_is_refused_and_left_as_it_is(workers):
 def test_a_run_keeps_a_thinned_curve_and_its_processors_speed(whole_fits):
     (run,) = train_cells(models=["mlp"], trials=0, runs=1)[0].runs
     epochs = [point.epoch for point in run.curve]
-    assert run.epochs > 12 >= len(epochs) and (epochs[0], epochs[-1]) == (1, run.epochs) and run.speed > 0
-    assert run.curve[epochs.index(run.best_epoch)].validation_score == pytest.approx(run.validation.accuracy, abs=1e-3)
+    assert run.fit.epochs > 12 >= len(epochs) and (epochs[0], epochs[-1]) == (1, run.fit.epochs) and run.fit.speed > 0
+    kept = run.curve[epochs.index(run.fit.best_epoch)]
+    assert kept.validation_score == pytest.approx(run.tuned.validation.accuracy, abs=1e-3)
     assert run.curve[-1].training_loss < run.curve[0].training_loss
 
 
-def test_30_000_records_fit_in_25_mb_and_in_5_mb_of_a_wheel():
-    count = len(lifelike_store("store", datasets=["citeseer", "acm"], runs=10).store.records)
-    files = sorted(Path("store").rglob("*.jsonl"))
-    with zipfile.ZipFile("wheel.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for path in files:
-            archive.write(path, f"gtbench/builtin/{path}")
-    assert count > 2500
-    assert sum(path.stat().st_size for path in files) / count * 30_000 < 25e6
-    assert Path("wheel.zip").stat().st_size / count * 30_000 < 5e6
+def test_a_grid_of_6_000_runs_takes_under_60_mb_and_6_mb_of_a_wheel(workers):
+    train_cells(profile="next", models=["gprgnn"], runs=5)
+    (content,) = (path.read_bytes() for path in record_files())
+    assert len(content) / 5 * 6000 < 60e6 and len(zlib.compress(content)) / 5 * 6000 < 6e6
 
 
 def test_an_edited_profile_never_shares_a_table_with_the_old_one(workers, edit_profile, command):
@@ -109,17 +95,6 @@ def test_an_edited_profile_never_shares_a_table_with_the_old_one(workers, edit_p
         assert pd.read_csv("out/tables/dense.csv")["model"].tolist() == ["mlp"]
         assert pd.read_csv(earlier / "tables/dense.csv")["model"].tolist() == ["sgc"]
         assert "an earlier protocol" in (earlier / "tables/dense.tex").read_text()
-
-
-def test_the_starting_patience_lengthens_runs_and_keeps_the_trials(whole_fits, edit_profile, command):
-    flags = f"--profile quick --models sgc --datasets {write_graph()} --splits dense --results results --runs 1"
-    flags += " --set lr=1e-30 features=row"  # so that nothing is learnt
-    assert command(flags)[0] == 0
-    edit_profile("quick", "patience = 15", "patience = 15, starting_patience = 20")
-    assert "To train: 1 fit," in command(f"{flags} --dry-run")[1]
-    assert command(f"{flags} --trials 3")[0] == 0
-    epochs = {(record["kind"], record["epochs"]) for record in stored_records("results")}
-    assert epochs == {("trial", 16), ("run", 16), ("run", 21)}
 
 
 def test_a_model_that_only_an_earlier_protocol_holds_can_still_be_named(whole_fits, edit_profile, command):

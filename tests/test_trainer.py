@@ -40,11 +40,16 @@ class Scripted(Model):
         return outputs
 
 
-def run(epochs=20, stages=("main",), rules=None, rungs=(), passes=None, **scripts):
+def run(epochs=20, stages=("main",), rules=None, checks=(), passes=None, **scripts):
     model = build(Scripted, Config(), DATA, SPLIT.train, 0)
     model.scripts, model.stages = scripts, stages
     trainer = Trainer(model, SPLIT.validation, LABELS, "accuracy", rules or Training(epochs, patience=3))
-    kept = trainer.train(rungs, lambda rung, output: passes(rung, int(model.count)))
+
+    def goes_on(epoch):
+        with trainer.at_its_best():
+            return passes(epoch, int(model.count))
+
+    kept = trainer.train(checks, goes_on)
     outcome = SimpleNamespace(**vars(trainer), best_epoch=kept.epoch, output=kept.output, stage=model.stage)
     return outcome, int(model.count)
 
@@ -112,11 +117,11 @@ def test_later_epochs_are_validated_by_the_stride():
     assert [point.epoch for point in outcome.curve] == [1, 2, 4, 8, 12, 16] and weight == 8
 
 
-def test_a_rung_sees_the_best_weights_so_far_and_training_goes_on_from_the_live_ones():
+def test_a_check_sees_the_best_weights_so_far_and_training_goes_on_from_the_live_ones():
     script, seen = [(10, 1), (20, 1), (15, 1), (21, 1), (22, 1), (22, 2)], []
-    outcome, weight = run(rungs=(3, 5), passes=lambda rung, weight: seen.append(weight) or rung < 5, only=script)
+    outcome, weight = run(checks=(3, 5), passes=lambda epoch, weight: seen.append(weight) or epoch < 5, only=script)
     assert (seen, weight, outcome.epochs, outcome.cut) == ([2, 5], 5, 5, True)
-    outcome, _ = run(stages=(Stage("one", epochs=2), "two"), rungs=(1,), passes=lambda *_: False, only=script)
+    outcome, _ = run(stages=(Stage("one", epochs=2), "two"), checks=(1,), passes=lambda *_: False, only=script)
     assert outcome.epochs == 3
 
 

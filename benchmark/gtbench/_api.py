@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import astuple
 
-from gtbench.analysis.results import Results, load_results
 from gtbench.model.model import Model
 from gtbench.protocol.selection import Selection
 from gtbench.report.publish import publish
@@ -83,13 +82,10 @@ def fit(model: Any, dataset: Any, split: str | None = None, run: int = 0, **opti
     return Fitted(trainer.model, predictions, history.astype({"epoch": int}))
 
 
-def report_on(plan: Plan) -> tuple[Results, Path] | None:
-    """Write the report of all that is recorded under the plan's protocol, if anything is."""
+def report_on(plan: Plan) -> tuple[str, Path] | None:
+    """Write the report of all that is recorded under the plan's protocol, if anything is. Returns its summary too."""
     if not (protocol := plan.store.protocols.get(plan.protocol.identity)):
         return None
-    results = load_results(
-        plan.store, protocol, Selection(plugins=plan.request.selection.plugins), plan.request.overrides.runs
-    )
-    folder = plan.request.paths.reports_folder(plan.protocol.label)
-    publish(results, plan.store, folder)
-    return results, folder
+    request, folder = plan.request, plan.request.paths.reports_folder(plan.protocol.label)
+    everything = Selection(plugins=request.selection.plugins)
+    return publish(plan.store, protocol, folder, everything, request.overrides.runs), folder

@@ -1,5 +1,6 @@
 """One protocol's runs and trials, arranged as rows and columns."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
@@ -13,7 +14,6 @@ from msgspec.structs import replace
 
 from gtbench._files import builtin_names, table_order
 from gtbench._messages import notice
-from gtbench._reads import changed
 from gtbench.data.catalog import registered_datasets
 from gtbench.data.description import DatasetDescription
 from gtbench.model.identity import builtin_revisions
@@ -26,7 +26,7 @@ from gtbench.store.frames import CELL, NOT_RUN, frames
 from gtbench.store.listing import Listed
 from gtbench.store.lookup import is_earlier, selected
 from gtbench.store.record import Cell, cell_label
-from gtbench.store.staleness import is_stale
+from gtbench.store.staleness import edits_of, is_stale
 from gtbench.store.store import Store
 
 
@@ -117,6 +117,21 @@ class Results:
         self._rows = {(cell.model, cell.study, cell.split) for cell in self.cells}
         self.metrics = {cell.dataset: cell.metric for cell in self.cells}
         self.splits = sorted({cell.split for cell in self.cells}, key=lambda split: SplitKind.of(split).order)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for two results that give the same report."""
+        words = repr((self.protocol, self.models, self.datasets, self.studies, self.listed, self.stale))
+        content = (repr(frame.to_numpy().tolist()) for frame in (self.runs, self.trials))
+        return hashlib.sha256("".join([words, *content]).encode()).hexdigest()
+
+    def of_model(self, name: str) -> "Results":
+        """Its own rows, which stay the same when another model is added."""
+        runs, trials = (frame[frame["model"] == name] for frame in (self.runs, self.trials))
+        datasets = {dataset: info for dataset, info in self.datasets.items() if dataset in set(runs["dataset"])}
+        studies = {key: study for key, study in self.studies.items() if key[0] == name}
+        stale = [name] if name in self.stale else []
+        return Results(self.protocol, runs, trials, {name: self.models[name]}, datasets, studies, stale=stale)
 
     def metric(self, split: str | None = None) -> str:
         """Its name, or "score" where the columns have several."""
@@ -267,13 +282,8 @@ def _further_columns(protocol: ProtocolDescription, recorded: Container[str]) ->
 
 def _stale_models(cells: list[Listed], plugins: Sequence[str | Path]) -> dict[str, str]:
     """With what has changed."""
-    own = [one for one in cells if not one.cell.model.builtin]
-    stale = {model.name: "its code" for model in {one.cell.model for one in own} if is_stale(model, plugins)}
-    for one in own:
-        for run in one.runs.values():
-            for file in changed(run.reads, Path(one.cell.model.source).parent):
-                stale.setdefault(one.cell.model.name, f"its file {file}")
-    return dict(sorted(stale.items()))
+    runs = (replace(run, cell=one.cell) for one in cells if not one.cell.model.builtin for run in one.runs.values())
+    return {name: cause for name, _, cause in sorted(edits_of(runs, plugins), reverse=True)}
 
 
 def _notes_of(cell: Cell, stale: dict[str, str]) -> tuple[str, ...]:

@@ -33,4 +33,4 @@ def torch_settings_kept(reset: bool = False) -> Iterator[None]:
 def _apply(values: Sequence[object]) -> None:
     for (read, write, _), value in zip(_SETTINGS, values, strict=True):
         if read() != value:
-            write(value)  # type: ignore[operator]
+            write(value)

@@ -20,6 +20,7 @@ def set_aside(folder: Path, written: list[str]) -> None:
     if leftovers:
         notice(
             f"moved {plural(len(leftovers), 'file')} that this report no longer has, such as {leftovers[0].name}, to "
-            f"{folder / _OUTDATED}. After an edit to a model, its studies must be run again"
+            f"{folder / _OUTDATED}. After an edit to a model, its studies must be run again",
+            lasting=False,
         )
     write_text(listing, "".join(f"{name}\n" for name in sorted(written)))

@@ -1,30 +1,34 @@
-"""Writes a store's report, and one for each earlier protocol that the store holds."""
+"""Writes a store's report, unless the folder already holds what would be written."""
 
 from pathlib import Path
 
-from gtbench._messages import notice
-from gtbench.analysis.results import Results, load_results
+from gtbench._files import digest
+from gtbench._messages import notice, notices_heard
 from gtbench.protocol.selection import Selection
-from gtbench.report.tables.formats import file_name
-from gtbench.report.write import write_report
+from gtbench.report.stamps import Stamp, product_state, read_stamps, states_of, write_stamps
 from gtbench.request import keep_scratch_out_of_git
-from gtbench.store.lookup import is_earlier, namesakes
-from gtbench.store.store import Store
+from gtbench.store.descriptions import ProtocolDescription
+from gtbench.store.migration import plan_files
+from gtbench.store.staleness import edits_of
+from gtbench.store.store import Store, record_files
+
+_STAMPS = ".stamps"
 
 
-def publish(results: Results, store: Store, folder: Path, selection: Selection | None = None) -> None:
+def publish(store: Store, protocol: ProtocolDescription, folder: Path, selection: Selection, runs: int | None) -> str:
+    """Returns the summary for the terminal."""
     keep_scratch_out_of_git(folder)
-    for repeat in dict.fromkeys(note for split in results.splits for note in results.repeats(split)):
-        notice(repeat.removesuffix("."))
-    names, own = [], store.protocols[results.protocol.identity]
-    for protocol in namesakes(store, own.profile, own.overrides) if selection else store.protocols.values():
-        if protocol.identity != own.identity and is_earlier(protocol):
-            earlier = load_results(store, protocol, selection)
-            if earlier.cells:
-                names.append(name := f"{file_name(protocol.label)}-{protocol.identity[:8]}")
-                write_report(earlier, folder / "earlier" / name)
-                notice(
-                    f"some results come from an earlier protocol of the profile {protocol.profile}, and cannot share "
-                    f"a table with today's. Their report is in {folder / 'earlier' / name}"
-                )
-    write_report(results, folder, names)
+    records = [path for one in store.folders for path in (*plan_files(one), *record_files(one))]
+    asked = [protocol.identity, repr(selection), runs, edits_of(store.runs, selection.plugins)]
+    # The count tells this command's view from that of another, which has added records meanwhile.
+    inputs = digest([product_state(), states_of(records), len(store.runs), asked])
+    if (stamp := read_stamps(folder / _STAMPS).get("report")) and stamp.contents(folder, inputs):
+        for message in stamp.words[1:]:
+            notice(message)
+        return stamp.words[0]
+    from gtbench.report.write import write_all  # seconds of imports
+
+    with notices_heard() as heard:
+        files, summary = write_all(store, protocol, folder, selection, runs)
+    write_stamps(folder / _STAMPS, {"report": Stamp.of(inputs, files, [summary, *heard])})
+    return summary

@@ -1,7 +1,10 @@
 """What a report holds, and in what order."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 from gtbench.analysis.leaderboard import Board
 from gtbench.analysis.published import Versus
@@ -10,10 +13,11 @@ from gtbench.report.figures.comparisons import margin_figure, ranks_figure, vers
 from gtbench.report.figures.cost import cost_figure, leaderboard_cost_figure, typical_seconds
 from gtbench.report.figures.curves import label_rate_figure, learning_figure, tuning_figure
 from gtbench.report.figures.drawing import Picture
+from gtbench.report.figures.gallery import Drawn, Gallery
 from gtbench.report.figures.studies import study_figure
 from gtbench.report.findings import findings
 from gtbench.report.leaderboard_views import leaderboard_figure, leaderboard_tables, win_rates_figure
-from gtbench.report.studies import study_results
+from gtbench.report.studies import StudyResult, study_results
 from gtbench.report.tables.details import cost_table, datasets_table, hyperparameters_table
 from gtbench.report.tables.formats import Table
 from gtbench.report.tables.scores import main_table
@@ -26,12 +30,12 @@ class Group:
     """Tables of which the page shows one at a time, and figures that it shows side by side."""
 
     tables: Sequence[Table]
-    pictures: Sequence[Picture]
+    ordered: Sequence[Drawn] = ()
     title: str = ""  # the page folds a group that has one
 
-    @classmethod
-    def of(cls, tables: Iterable[Table] = (), pictures: Iterable[Picture | None] = (), title: str = "") -> "Group":
-        return cls(list(tables), list(filter(None, pictures)), title)
+    @property
+    def pictures(self) -> list[Drawn]:
+        return [drawn for drawn in self.ordered if drawn.files]
 
     @property
     def filled(self) -> list[Table]:
@@ -49,47 +53,73 @@ class Section:
         return [group for group in self.groups if group.filled or group.pictures]
 
 
-def sections_of(results: Results, boards: list[Board], comparisons: list[Versus]) -> list[Section]:
+def sections_of(results: Results, boards: list[Board], comparisons: list[Versus], gallery: Gallery) -> list[Section]:
     splits, studies = results.splits, study_results(results)
-    found, by_study = findings(results, comparisons, studies), dict[str, Group]()
-    for name in dict.fromkeys(study.name for study in studies):
-        own = [study for study in studies if study.name == name and study.has_runs]
-        tables, pictures = ([make(results, study) for study in own] for make in (study_table, study_figure))
-        by_study[name] = Group.of(tables, pictures, own[0].title if own else "")  # type: ignore[arg-type]
-    users = [(row, split) for split in splits for row in results.rows(split) if not results.models[row.model].builtin]
-    contents = {
-        "Leaderboard": _leaderboard(results, boards),
-        "Scores": [
-            Group.of([main_table(results, split) for split in splits], [label_rate_figure(results)]),
-            Group.of((), [ranks_figure(results, split) for split in splits], "Mean ranks"),
-        ],
-        "Margins": [Group.of((), [margin_figure(results, split) for split in splits])],
-        "Against the paper": [
-            Group.of(versus_tables(results, comparisons)),
-            Group.of((), [versus_figure(results, versus) for versus in comparisons], "The differences as a map"),
-            Group.of([published_table(results)], (), "The authors' settings"),
-        ],
-        "Studies": list(by_study.values()),
-        "Tuning": [
-            Group.of((), [tuning_figure(results)]),
-            Group.of((), [learning_figure(results, *one) for one in users], "Learning curves"),
-            Group.of([hyperparameters_table(results)], (), "The chosen settings"),
-        ],
-        "Cost and data": [
-            Group.of([cost_table(results)], [cost_figure(results, split) for split in splits], "Cost"),
-            Group.of([datasets_table(results)], (), "Datasets"),
-        ],
-    }
+    seconds = typical_seconds(results, boards[0]) if boards else {}
+    figures = _order_figures(results, boards, seconds, comparisons, studies, gallery)
+    with gallery.drawing():
+        found, by_study = findings(results, comparisons, studies), []
+        for name in dict.fromkeys(study.name for study in studies):
+            own = [study for study in studies if study.name == name and study.has_runs]
+            tables = [study_table(results, study) for study in own]
+            by_study.append(Group(tables, figures[f"study {name}"], own[0].title if own else ""))
+        contents = {
+            "Leaderboard": [
+                Group(leaderboard_tables(results, boards, seconds) if boards else [], figures["leaderboard"]),
+                Group((), figures["win rates"], "Who beats whom"),
+            ],
+            "Scores": [
+                Group([main_table(results, split) for split in splits], figures["label rate"]),
+                Group((), figures["ranks"], "Mean ranks"),
+            ],
+            "Margins": [Group((), figures["margin"])],
+            "Against the paper": [
+                Group(versus_tables(results, comparisons)),
+                Group((), figures["versus"], "The differences as a map"),
+                Group([published_table(results)], (), "The authors' settings"),
+            ],
+            "Studies": by_study,
+            "Tuning": [
+                Group((), figures["tuning"]),
+                Group((), figures["curves"], "Learning curves"),
+                Group([hyperparameters_table(results)], (), "The chosen settings"),
+            ],
+            "Cost and data": [
+                Group([cost_table(results)], figures["cost"], "Cost"),
+                Group([datasets_table(results)], (), "Datasets"),
+            ],
+        }
     found["Scores"] = found.get("What is recorded", []) + found.get("Ranks", [])
     return [Section(heading, found.get(heading, []), groups) for heading, groups in contents.items()]
 
 
-def _leaderboard(results: Results, boards: list[Board]) -> list[Group]:
-    if not boards:
-        return []
-    whole, seconds = boards[0], typical_seconds(results, boards[0])
-    pictures = [leaderboard_figure(results, whole), leaderboard_cost_figure(results, whole, seconds)]
-    return [
-        Group.of(leaderboard_tables(results, boards, seconds), pictures),
-        Group.of((), [win_rates_figure(results, whole)], "Who beats whom"),
-    ]
+def _order_figures(
+    results: Results,
+    boards: list[Board],
+    seconds: Any,
+    comparisons: list[Versus],
+    studies: list[StudyResult],
+    gallery: Gallery,
+) -> dict[str, list[Drawn]]:
+    """By kind. A figure about one model gets that model's results alone, so that no other's can outdate it."""
+    figures, of_model = defaultdict[str, list[Drawn]](list), cache(results.of_model)
+
+    def order(kind: str, draw: Callable[..., Picture | None], shown: Results, *arguments: Any, mark: str = "") -> None:
+        figures[kind].append(gallery.order(f"{kind} {mark}", draw, shown, *arguments))
+
+    order("tuning", tuning_figure, results)
+    order("label rate", label_rate_figure, results)
+    for whole in boards[:1]:
+        order("leaderboard", leaderboard_figure, results, whole)
+        order("leaderboard", leaderboard_cost_figure, results, whole, seconds, mark="cost")
+        order("win rates", win_rates_figure, results, whole)
+    for split in results.splits:
+        for kind, draw in (("cost", cost_figure), ("ranks", ranks_figure), ("margin", margin_figure)):
+            order(kind, draw, results, split, mark=split)
+        for row in (row for row in results.rows(split) if not results.models[row.model].builtin):
+            order("curves", learning_figure, of_model(row.model), row, split, mark=f"{row.model} {split}")
+    for versus in comparisons:
+        order("versus", versus_figure, results, versus, mark=versus.split)
+    for study in (study for study in studies if study.has_runs):
+        order(f"study {study.name}", study_figure, of_model(study.model), study, mark=study.split)
+    return figures

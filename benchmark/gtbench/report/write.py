@@ -6,67 +6,90 @@ from pathlib import Path
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from gtbench._files import replacing, write_text
+from gtbench._files import write_bytes
+from gtbench._messages import notice
 from gtbench.analysis.leaderboard import boards
 from gtbench.analysis.published import versus_paper
-from gtbench.analysis.results import Results
+from gtbench.analysis.results import Results, load_results
+from gtbench.protocol.selection import Selection
 from gtbench.report import markup
-from gtbench.report.figures.drawing import styled
+from gtbench.report.figures.gallery import Gallery
 from gtbench.report.findings import HOW_TO_READ
 from gtbench.report.leftovers import set_aside
 from gtbench.report.page import details as page
 from gtbench.report.sections import Group, sections_of
+from gtbench.report.summary import summary_of
 from gtbench.report.tables import formats
 from gtbench.report.verdict import variants, verdict
+from gtbench.store.descriptions import ProtocolDescription
 from gtbench.store.frames import RUN_COLUMNS, TRIAL_COLUMNS, recorded
+from gtbench.store.lookup import is_earlier, namesakes
+from gtbench.store.store import Store
 
 _DOCUMENTS = ("index.html", "README.md", "report.tex")
 
 
-def write_report(results: Results, folder: Path, earlier: Sequence[str] = ()) -> None:
+def write_all(
+    store: Store, protocol: ProtocolDescription, folder: Path, selection: Selection, runs: int | None
+) -> tuple[dict[str, bytes], str]:
+    """A protocol's report, and one for each earlier protocol that the store holds. Returns the files and a summary."""
+    results, names, files = load_results(store, protocol, selection, runs), [], dict[str, bytes]()
+    for repeat in dict.fromkeys(note for split in results.splits for note in results.repeats(split)):
+        notice(repeat.removesuffix("."))
+    others = namesakes(store, protocol.profile, protocol.overrides) if selection.narrows else store.protocols.values()
+    for other in (one for one in others if one.identity != protocol.identity and is_earlier(one)):
+        if (earlier := load_results(store, other, selection)).cells:
+            names.append(name := f"{formats.file_name(other.label)}-{other.identity[:8]}")
+            written = write_report(earlier, folder / "earlier" / name)[0]
+            files |= {f"earlier/{name}/{path}": content for path, content in written.items()}
+            notice(
+                f"some results come from an earlier protocol of the profile {other.profile}, and cannot share "
+                f"a table with today's. Their report is in {folder / 'earlier' / name}"
+            )
+    written, summary = write_report(results, folder, names)
+    return files | written, summary
+
+
+def write_report(results: Results, folder: Path, earlier: Sequence[str] = ()) -> tuple[dict[str, bytes], str]:
     """`earlier` names the folders under `earlier/` that hold other protocols' reports."""
     comparisons = [versus for split in results.splits if (versus := versus_paper(results, split))]
     slices = boards(results)
-    with styled():
-        sections = sections_of(results, slices, comparisons)
-    files = {
-        name: content for section in sections for group in section.groups for name, content in _files_of(results, group)
-    }
-    for name, content in files.items():
-        with replacing(folder / name) as partial:
-            partial.write_bytes(content.encode() if isinstance(content, str) else content)
-    set_aside(folder, list(files))
+    sections = sections_of(results, slices, comparisons, Gallery(folder))
+    groups = [group for section in sections for group in section.groups]
+    files = {name: content for group in groups for name, content in _files_of(results, group)}
+    listed = list(files)
     fits = {
         "runs": recorded(results.runs, RUN_COLUMNS),
         "trials": recorded(results.trials, TRIAL_COLUMNS),
         "studies": recorded(results.runs, ["study", "variant", *RUN_COLUMNS], studies=True),
     }
-    for name, frame in fits.items():
-        write_text(folder / f"{name}.csv", formats.to_csv(results.marked(frame)))
+    files |= {f"{name}.csv": formats.to_csv(results.marked(frame)).encode() for name, frame in fits.items()}
+    answers = verdict(results, slices)
     context = {
         "protocol": results.protocol,
         "earlier": earlier,
-        "verdict": verdict(results, slices),
+        "verdict": answers,
         "variants": variants(results),
         "sections": [section for section in sections if section.shown],
         "how_to_read": HOW_TO_READ,
         "details": page.Details(results, comparisons),
     }
-    for name in _DOCUMENTS:
-        write_text(folder / name, _templates().get_template(f"{name}.jinja").render(context))
+    files |= {name: _templates().get_template(f"{name}.jinja").render(context).encode() for name in _DOCUMENTS}
+    for name, content in files.items():
+        write_bytes(folder / name, content)
+    set_aside(folder, listed)
+    return files, summary_of(results, sections, answers)
 
 
-def _files_of(results: Results, group: Group) -> Iterator[tuple[str, str | bytes]]:
+def _files_of(results: Results, group: Group) -> Iterator[tuple[str, bytes]]:
     for name in dict.fromkeys(table.name for table in group.tables):
         parts = [table for table in group.tables if table.name == name]
-        yield f"tables/{name}.tex", "\n".join(map(formats.to_latex, parts))
-        yield f"tables/{name}.md", "\n".join(map(formats.to_markdown, parts))
+        yield f"tables/{name}.tex", "\n".join(map(formats.to_latex, parts)).encode()
+        yield f"tables/{name}.md", "\n".join(map(formats.to_markdown, parts)).encode()
         frame = pd.concat((part.frame for part in parts), ignore_index=True)
-        yield f"tables/{name}.csv", formats.to_csv(results.marked(frame))
+        yield f"tables/{name}.csv", formats.to_csv(results.marked(frame)).encode()
     for picture in group.pictures:
-        yield f"figures/{picture.name}.csv", formats.to_csv(results.marked(picture.frame))
-        yield f"figures/{picture.name}.pdf", picture.pdf
-        yield f"figures/{picture.name}.png", picture.png
+        yield from picture.files.items()
 
 
 def _templates() -> Environment:

@@ -57,10 +57,10 @@ class Fitter:
     trainer: Trainer | None = None  # of the last fit, with its model
     _graphs: dict[str, Graph] = field(default_factory=dict)  # by scaling
 
-    def attempt(self, config: BareConfig, checks: tuple[int, ...] = (), passes: Passes | None = None) -> "Fitted":
+    def attempt(self, config: BareConfig, passes: Passes | None = None) -> "Fitted":
         """A fault of the model is a failed trial."""
         try:
-            return self.fit(config, checks, passes)
+            return self.fit(config, passes)
         except BdbQuit:
             raise
         except (Exception, SystemExit) as error:
@@ -71,7 +71,7 @@ class Fitter:
                 explain(error, folder_of(self.model_class)), self.job.config or config._values(), **details
             ), {}
 
-    def fit(self, config: BareConfig, checks: tuple[int, ...] = (), passes: Passes | None = None) -> "Fitted":
+    def fit(self, config: BareConfig, passes: Passes | None = None) -> "Fitted":
         job, conditions, process, self.trainer = self.job, self.job.cell.conditions, psutil.Process(), None
         values = config._values() if job.config is None else job.config
         self.watcher.begins(config)
@@ -97,7 +97,7 @@ class Fitter:
             merits[epoch] = self.objective(trainer)
             return passes is None or passes(epoch, merits[epoch])
 
-        kept = trainer.train(checks, goes_on, after_epoch)
+        kept = trainer.train(self.checks, goes_on, after_epoch)
         tests = predict(model, self.split.scored)
         logits = {f"test {name}": one for name, one in tests.items()} | {
             "validation": predict(model, nodes)[kept.output]
@@ -121,6 +121,12 @@ class Fitter:
             reads=files_read(),
         )
         return trial, arrays | {"output": np.array(kept.output), "curve": _thinned(trainer.curve, kept.epoch)}
+
+    @property
+    def checks(self) -> tuple[int, ...]:
+        """A fit outside a search has them too, so that it can later serve as a search's first trial."""
+        protocol = self.job.cell.protocol.content
+        return protocol.search.checks if protocol and protocol.search else ()
 
     def objective(self, trainer: Trainer) -> Merit:
         return rounded(trainer.best.merit)

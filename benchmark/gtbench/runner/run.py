@@ -63,8 +63,8 @@ class _Logits:
         """Fields that a record lacks have their defaults, which is what the model did before it had them."""
         return type(self._fitter.model_class.starts[0])(**values)
 
-    def fit(self, config: BareConfig, checks: tuple[int, ...] = (), passes: Passes | None = None) -> Trial:
-        trial, arrays = self._fitter.attempt(config, checks, passes)
+    def fit(self, config: BareConfig, passes: Passes | None = None) -> Trial:
+        trial, arrays = self._fitter.attempt(config, passes)
         if arrays:
             self._held[trial.key] = arrays
             if self._may_go_on:
@@ -81,9 +81,9 @@ class _Logits:
     def of(self, trial: Trial) -> Arrays:
         """Where they are gone, the trial is trained again, as far as it came."""
         if trial.key not in self._held:
-            checks = (max(trial.checks),) if trial.cut else ()
             config, arrays = self.config(trial.config), stored("logits", _name_of(trial))
-            self._held[trial.key] = arrays or self._fitter.fit(config, checks, lambda *_: False)[1]
+            last = max(trial.checks) if trial.cut else None
+            self._held[trial.key] = arrays or self._fitter.fit(config, lambda epoch, merit: epoch != last)[1]
         return self._held[trial.key]
 
 

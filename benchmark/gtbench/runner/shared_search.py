@@ -53,12 +53,17 @@ def choose(tuner: Tuner, search: Search, own: Fitter) -> tuple[Trials, Settings 
         def passes(rung: int, merit: Merit, bars: dict[int, Merit] = bars) -> bool:
             return merit.rank >= bars.get(rung, merit).rank
 
-        trials = (*trials, fitter.attempt(config, tuner.rungs, passes)[0])
+        trials = (*trials, fitter.attempt(config, passes)[0])
         own.watcher.finished(trials)
     return trials, next((trial.config for trial in ranked(trials) if not trial.cut), None)
 
 
 class _TrialFitter(Fitter):
+    @property
+    def checks(self) -> tuple[int, ...]:
+        protocol = self.job.cell.protocol.content
+        return protocol.tuner.rungs if protocol and protocol.tuner else ()
+
     def objective(self, trainer: Trainer) -> Merit:
         with trainer.at_its_best() as best:
             logits = predict(trainer.model, self.split.scored)[best.output]

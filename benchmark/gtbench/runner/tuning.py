@@ -14,7 +14,7 @@ from gtbench.runner.search import Search
 from gtbench.store.record import Merit, Trial
 
 _DIGITS = 3  # processors differ in a draw's last digits
-ATTEMPTS = 100
+ATTEMPTS, _GUIDED_ATTEMPTS = 100, 5
 _TIE_BREAK = 1e-7
 
 
@@ -30,7 +30,7 @@ def tune(
     count: int,
     seed: int,
     earlier: Trials,
-    fit: Callable[[BareConfig, tuple[int, ...], Passes], Trial],
+    fit: Callable[[BareConfig, Passes], Trial],
     tell: Tell,
 ) -> Trials:
     """The study is asked for `earlier` trials too, so that it ends as an unbroken one. A small space ends it early."""
@@ -52,7 +52,7 @@ def tune(
             trial, earlier = earlier[0], earlier[1:]
             trials.append(trial)
         else:
-            trial, earlier = fit(config, rules.checks, passes), ()
+            trial, earlier = fit(config, passes), ()
             trials.append(trial)
             tell(tuple(trials))
         # One that stopped by itself before a check would have had its final objective there.
@@ -67,19 +67,22 @@ def tune(
 
 
 def _ask(study: Any, search: Search, trials: list[Trial]) -> tuple[Any, BareConfig] | None:
-    from optuna.trial import TrialState
+    import optuna
 
     axes = axes_of(search)
     distributions = {name: axis.distribution for name, axis in axes.items()}
     if len(trials) < len(search.starts):
         study.enqueue_trial(positions(axes, (start := search.starts[len(trials)])._values()))
         return study.ask(distributions), start
-    for _ in range(ATTEMPTS if axes else 0):
+    uniform = optuna.create_study(sampler=optuna.samplers.RandomSampler(len(trials)))
+    for attempt in range(ATTEMPTS if axes else 0):
+        if attempt >= _GUIDED_ATTEMPTS:  # among few choices, TPE keeps coming back to the best
+            study.enqueue_trial(uniform.ask(distributions).params)
         asked = study.ask(distributions)
         config = drawn_config(search, axes, asked.params)
         if config and config._values() not in [trial.config for trial in trials]:
             return asked, config
-        study.tell(asked, state=TrialState.FAIL)
+        study.tell(asked, state=optuna.trial.TrialState.FAIL)
     return None
 
 

@@ -21,9 +21,10 @@ def origin_of(source: str = "") -> str:
 def current_versions(described: Iterable[Version]) -> dict[str, list[Version]]:
     """By name, with the latest last."""
     found: dict[str, list[Version]] = {}
-    for new in sorted(dict.fromkeys(described), key=lambda one: (one.order, builtin_revision(one))):
-        others = found.get(new.name, [])
-        found[new.name] = [*(one for one in others if not _same(one, new) and one.revision not in new.replaces), new]
+    ordered: list[Version] = sorted(dict.fromkeys(described), key=lambda one: (one.order, builtin_revision(one)))
+    for new in ordered:
+        kept = [one for one in found.get(new.name, []) if not _same(one, new) and one.revision not in new.replaces]
+        found[new.name] = [*kept, new]
     return found
 
 

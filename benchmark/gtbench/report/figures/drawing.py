@@ -20,10 +20,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from gtbench._messages import notice
 from gtbench.analysis.results import Results
 from gtbench.analysis.statistics import Estimate
-from gtbench.report.markup import figure_text, has_formula, plain_text
+from gtbench.report.markup import figure_text, has_formula
 
 COLUMN_INCHES = 3.5
 BLUE, ORANGE, GREEN, RED, *_ = seaborn.color_palette("colorblind")
@@ -69,10 +68,6 @@ class Picture:
     def of(cls, name: str, caption: str, frame: pd.DataFrame, figure: Figure) -> "Picture":
         return cls(name, caption, frame, *rendered(figure), figure.get_figwidth())
 
-    @property
-    def alt(self) -> str:
-        return plain_text(self.caption.partition(". ")[0])
-
 
 def rendered(figure: Figure) -> tuple[bytes, bytes]:
     """As PDF and PNG. It is laid out once and by hand, since `savefig` would draw it all a further time for that."""
@@ -87,7 +82,9 @@ def rendered(figure: Figure) -> tuple[bytes, bytes]:
 
 
 @contextmanager
-def styled() -> Iterator[None]:
+def styled() -> Iterator[list[str]]:
+    """Gives a list that afterwards holds the letters which no font has."""
+    letters: list[str] = []
     installed = set(font_manager.get_font_names())
     style: Any = _STYLE | {"font.family": ["DejaVu Sans", *(name for name in _FURTHER_FONTS if name in installed)]}
     with (
@@ -96,13 +93,9 @@ def styled() -> Iterator[None]:
         warnings.catch_warnings(record=True) as told,
     ):
         warnings.filterwarnings("default", "Glyph")
-        yield
+        yield letters
     glyphs = [re.match(r"Glyph (\d+)", str(warning.message)) for warning in told]
-    if letters := "".join(dict.fromkeys(chr(int(glyph[1])) for glyph in glyphs if glyph)):
-        notice(
-            f"no font here has {letters[:12]}, so the figures show boxes for them. Install Noto Sans CJK, or give the "
-            "graph or the model a `display` name in other letters"
-        )
+    letters += [chr(int(glyph[1])) for glyph in glyphs if glyph]
     for warning in (warning for warning, glyph in zip(told, glyphs, strict=True) if not glyph):
         warnings.warn(warning.message, stacklevel=3)
 
