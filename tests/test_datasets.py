@@ -1,16 +1,20 @@
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 from torch_geometric.data import Data
 
 from gtbench import GtbenchError
+from gtbench._files import builtin_names
 from gtbench.data.builtin_readers import read_wikics
 from gtbench.data.catalog import open_dataset, registered_datasets
-from helpers import DATA, train_cells, write_graph
+from gtbench.protocol.protocol import METRICS
+from helpers import DATA, ROOT, train_cells, write_graph
 
 # Nodes, edges, features, classes, homophily, non-zero features, isolated nodes, unlabelled nodes.
 REAL = {
@@ -30,6 +34,21 @@ REAL = {
     "minesweeper": (10000, 39402, 7, 2, 0.683, 10000, 0, 0),
     "tolokers": (11758, 519000, 10, 2, 0.595, 61101, 0, 0),
 }
+# Nodes, edges, features, classes, labelled nodes, the smallest class, and the adjusted homophily of Platonov et al.
+FURTHER = {
+    "facebook_pages": (22470, 170823, 4714, 4, 22470, 3327, 0.821),
+    "github": (37700, 289003, 4005, 2, 37700, 9739, 0.378),
+    "twitch_de": (9498, 153138, 3170, 2, 9498, 3756, 0.139),
+    "reddit_bans": (10984, 78516, 64, 2, 10984, 366, -0.027),
+    "cancer_genes": (7695, 92710, 3, 2, 1299, 598, 0.195),
+    "roads_linkoping": (6903, 13199, 56, 5, 6903, 916, 0.708),
+    "german_credit": (1000, 21742, 27, 2, 1000, 300, 0.055),
+    "cornell": (183, 277, 1703, 5, 183, 16, -0.22),
+    "wisconsin": (251, 450, 1703, 5, 251, 10, -0.173),
+    "lastfm_asia": (7624, 27806, 65, 18, 7624, 16, 0.856),
+    "email_eu": (1005, 16064, 65, 42, 1005, 1, 0.302),
+    "airports_usa": (1190, 13599, 65, 4, 1190, 297, 0.263),
+}
 # The number of official splits, and the first one's training, validation and test nodes.
 OFFICIAL = {
     "cora": (1, 140, 500, 1000),
@@ -43,6 +62,9 @@ OFFICIAL = {
     "squirrel": (10, 1053, 718, 452),
     "minesweeper": (10, 5000, 2500, 2500),
     "tolokers": (10, 5879, 2939, 2940),
+    "cornell": (10, 87, 59, 37),
+    "wisconsin": (10, 120, 80, 51),
+    "roads_linkoping": (1, 5403, 500, 1000),
 }
 
 
@@ -53,18 +75,55 @@ def mirrored(name):
     return folder
 
 
-@pytest.mark.parametrize("name", REAL)
-def test_real_graphs_have_their_published_statistics(name):
+def with_its_official_split_checked(name):
     mirrored(name)
     dataset = registered_datasets()[name]
-    graph = dataset.graph
     assert dataset.has_given_split == (name in OFFICIAL)
     if name in OFFICIAL:
         given = dataset.graph_for("given").given
         assert (len(given), *np.bincount(given[0])[1:]) == OFFICIAL[name]
         assert dataset.describe().given_training == OFFICIAL[name][1]
+    return dataset.graph
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_real_graphs_have_their_published_statistics(name):
+    graph = with_its_official_split_checked(name)
     extras = (graph.features.nnz, (graph.adjacency.sum(axis=1) == 0).sum(), (graph.labels < 0).sum())
     assert (*graph.shape().values(), *extras) == REAL[name]
+
+
+@pytest.mark.parametrize("name", FURTHER)
+def test_the_further_graphs_have_their_statistics_and_no_feature_copies_the_label(name):
+    graph = with_its_official_split_checked(name)
+    ends = graph.labels[np.stack(graph.adjacency.nonzero())]
+    ends, known = ends[:, (ends >= 0).all(axis=0)], graph.labels >= 0
+    chance, sizes = ((np.bincount(ends[0]) / ends.shape[1]) ** 2).sum(), np.bincount(graph.labels[known])
+    homophily = round(((ends[0] == ends[1]).mean() - chance) / (1 - chance), 3)
+    assert (*list(graph.shape().values())[:4], known.sum(), sizes.min(), homophily) == FURTHER[name]
+    if not graph.has_stand_in:  # which never sees a label
+        features = graph.features[known]
+        is_binary = (features.data == 1).all()
+        ranks = features if is_binary else stats.rankdata(features.toarray(), axis=0) / known.sum()
+        for label in np.flatnonzero(sizes >= 20):
+            inside = graph.labels[known] == label
+            gaps = ranks[inside].mean(axis=0) - ranks[~inside].mean(axis=0)
+            roc_auc = 0.5 + np.abs(gaps) / (2 if is_binary else 1)
+            assert roc_auc.max() < 0.95
+
+
+def test_planning_reads_no_built_in_graph_and_the_manual_lists_each():
+    page = (ROOT / "docs" / "datasets.md").read_text(encoding="utf-8")
+    for name in builtin_names()["datasets"]:
+        dataset = replace(registered_datasets()[name], read=lambda: pytest.fail("the graph was read"))
+        assert dataset.field and dataset.has_stand_in == (name in ("lastfm_asia", "email_eu", "airports_usa"))
+        (row,) = (line for line in page.splitlines() if line.startswith(f"| `{name}` | {dataset.field} |"))
+        if name != "wikics":  # its edges and hash are measured on first load
+            info = dataset.describe()
+            features = "[none](#graphs-without-features)" if dataset.has_stand_in else f"{info.features:,}"
+            sizes = f"{info.nodes:,} | {info.edges:,} | {features} | {info.classes} | {info.homophily:.3f}"
+            splits = OFFICIAL[name][0] if dataset.has_given_split else ""
+            assert row.endswith(f"| {sizes} | {METRICS[dataset.metric]} | {splits} | {info.credit} |")
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -7,6 +7,7 @@ import pytest
 
 from gtbench import GtbenchError
 from gtbench.data.catalog import open_dataset
+from gtbench.data.download import Source, fetch
 from helpers import DATA, write_graph
 
 
@@ -93,3 +94,15 @@ def test_a_mirrored_file_is_checked_and_then_cached(content, monkeypatch):
     for extra, cause in (("shape = { nodes = 91 }", "nodes is 90, not 91"), ('content_hash = "0"', "content_hash")):
         with pytest.raises(GtbenchError, match=cause):
             load(content, "http://127.0.0.1", extra=extra)
+
+
+def test_a_sources_subfolders_are_not_repeated_in_the_data_folder_or_the_mirror(content, server, monkeypatch):
+    sources = [Source(server.url, {"inner/g.npz": hashlib.sha256(content).hexdigest()})]
+    server.answers["/inner/g.npz"] = (content, len(content))
+    (path,) = fetch("remote", sources)
+    assert path.parts[-3:] == ("data", "remote", "g.npz")
+    server.answers.clear()
+    assert fetch("remote", sources) == [path]
+    monkeypatch.setenv("GTBENCH_MIRROR", str(path.parents[1]))
+    monkeypatch.setenv("GTBENCH_DATA", "elsewhere")
+    assert fetch("remote", sources) == [path]

@@ -14,8 +14,11 @@ from gtbench._files import replacing
 from gtbench._messages import GtbenchError, notice
 from gtbench.data.graph import TEST, TRAIN, VALIDATION, GraphData
 from gtbench.data.limits import require_bytes, require_shape
+from gtbench.data.stand_in import require_no_features
 
 EXPORT_MARK = "gtbench_export"
+_STAND_IN_MARK = "gtbench_stand_in"
+_STAND_IN_TOLERANCE = 0.01
 _PARTS = {"train": TRAIN, "val": VALIDATION, "test": TEST}
 _CSR_PIECES = ("data", "indices", "indptr", "shape")
 
@@ -43,30 +46,48 @@ def write_npz(path: Path, graph: GraphData, splits: Sequence[Sequence[np.ndarray
     for part, members in zip(_PARTS, zip(*splits, strict=True), strict=True):
         arrays[f"{part}_masks"] = [np.isin(nodes, own) for own in members]
     arrays |= {"labels": graph.labels, "class_names": graph.class_names, "node_ids": graph.ids, EXPORT_MARK: 1}
+    if graph.has_stand_in:
+        arrays[_STAND_IN_MARK] = 1
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, allow_pickle=False, **arrays)
 
 
 def _from_csr(arrays: Any) -> GraphData:
-    _require(arrays, [f"{prefix}_{piece}" for prefix in ("adj", "attr") for piece in _CSR_PIECES] + ["labels"])
-    require_shape(*arrays["attr_shape"])
-    matrices = []
-    for prefix in ("attr", "adj"):
+    prefixes = ["adj", "attr"] if any(f"attr_{piece}" in arrays for piece in _CSR_PIECES) else ["adj"]
+    _require(arrays, [f"{prefix}_{piece}" for prefix in prefixes for piece in _CSR_PIECES] + ["labels"])
+    if "attr" in prefixes:
+        require_shape(*arrays["attr_shape"])
+    else:
+        require_no_features(arrays, "If it does, save them as attr_data, attr_indices, attr_indptr and attr_shape")
+        require_shape(arrays["labels"].size)
+    matrices = {}
+    for prefix in prefixes:
         *pieces, shape = (arrays[f"{prefix}_{piece}"] for piece in _CSR_PIECES)
-        matrices.append(sparse.csr_array(tuple(pieces), tuple(shape)))
-        matrices[-1].check_format()
+        matrices[prefix] = sparse.csr_array(tuple(pieces), tuple(shape))
+        matrices[prefix].check_format()
     labels, names = arrays["labels"], None
     with suppress(ValueError):  # pickled names are never loaded, and the classes keep their numbers
         names = arrays.get("class_names")
     ids = arrays["node_ids"] if EXPORT_MARK in arrays else None
-    edges, given = np.stack(matrices[1].nonzero(), axis=1), _split_in(arrays, labels.size)
-    return GraphData.build(matrices[0], edges, labels, class_names=names, ids=ids, given=given)
+    edges, given = np.stack(matrices["adj"].nonzero(), axis=1), _split_in(arrays, labels.size)
+    graph = GraphData.build(matrices.get("attr"), edges, labels, class_names=names, ids=ids, given=given)
+    if _STAND_IN_MARK in arrays:
+        # An exported stand-in is still the stand-in, and keeps its graph's hash, unless someone has changed it.
+        bare = GraphData.build(None, edges, labels, class_names=names, ids=ids, given=given)
+        ours, theirs = bare.features, graph.features
+        if ours.shape == theirs.shape and abs(ours - theirs).max() < _STAND_IN_TOLERANCE:
+            return bare
+    return graph
 
 
 def _from_dense(arrays: Any) -> GraphData:
-    _require(arrays, ["node_features", "node_labels", "edges"])
-    features, labels = arrays["node_features"], arrays["node_labels"]
-    require_shape(*features.shape[:2])
+    _require(arrays, ["node_labels", "edges"])
+    features, labels = arrays.get("node_features"), arrays["node_labels"]
+    if features is None:
+        require_no_features(arrays, "If it does, call it node_features")
+        require_shape(labels.size)
+    else:
+        require_shape(*features.shape[:2])
     return GraphData.build(features, arrays["edges"], labels, given=_split_in(arrays, labels.size))
 
 

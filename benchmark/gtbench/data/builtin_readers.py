@@ -1,6 +1,8 @@
 """Readers for the formats in which the benchmark's graphs are published. Their files have passed a checksum."""
 
+import io
 import json
+import math
 import pickle
 import warnings
 import zipfile
@@ -12,10 +14,11 @@ import numpy as np
 from scipy import sparse
 
 from gtbench._messages import GtbenchError
-from gtbench.data.graph import UNLABELLED, GraphData
+from gtbench.data.graph import TEST, TRAIN, UNLABELLED, VALIDATION, GraphData
 
 _ROWS_AT_ONCE = 256
 _PLANETOID_VALIDATION = 500
+_ROAD_TYPES = {0: "major", 4: "tertiary", 5: "unclassified", 6: "residential", 12: "living street"}
 
 
 def read_amgcn(paths: list[Path]) -> GraphData:
@@ -69,6 +72,47 @@ def read_wikics(paths: list[Path]) -> GraphData:
     content = json.loads(paths[0].read_bytes())
     edges = [(node, other) for node, others in enumerate(content["links"]) for other in others]
     return GraphData.build(np.array(content["features"], np.float32), edges, content["labels"])
+
+
+def read_reddit(paths: list[Path]) -> GraphData:
+    """A zip that holds a saved PyG `Data`."""
+    import torch
+    from torch_geometric.data import Data
+    from torch_geometric.data.storage import GlobalStorage
+
+    with zipfile.ZipFile(paths[0]) as archive, torch.serialization.safe_globals([Data, GlobalStorage]):
+        data = torch.load(io.BytesIO(archive.read("reddit.pt")), weights_only=True)
+    features = standardised(data.x.numpy())
+    return GraphData.build(features, data.edge_index.numpy().T, data.y.numpy(), class_names=["not banned", "banned"])
+
+
+def read_cancer_genes(paths: list[Path]) -> GraphData:
+    """A pickle of tensors. A gene outside the mask reads 0, but has no label. The folds lack validation nodes."""
+    content = _unpickled(paths[0])
+    features, edges = standardised(content["feature"].numpy()), content["edge_index"].numpy().T
+    labels = np.where(content["mask"], content["label"].numpy(), UNLABELLED)
+    return GraphData.build(features, edges, labels, class_names=["not a driver", "driver"], ids=content["node_name"])
+
+
+def read_roads(paths: list[Path]) -> GraphData:
+    """GraphSAGE's layout: the graph with its split, the classes and the features."""
+    content, classes = (json.loads(path.read_bytes()) for path in paths[:2])
+    features = standardised(np.load(paths[2], allow_pickle=False))
+    edges = [(link["source"], link["target"]) for link in content["links"]]
+    labels = [list(_ROAD_TYPES).index(classes[str(node)]) for node in range(len(features))]
+    given = np.full((1, len(labels)), TRAIN)
+    for flag, part in (("val", VALIDATION), ("test", TEST)):
+        given[0, [node["id"] for node in content["nodes"] if node[flag]]] = part
+    return GraphData.build(features, edges, labels, class_names=list(_ROAD_TYPES.values()), given=given)
+
+
+def standardised(features: np.ndarray) -> np.ndarray:
+    """As the columns of a user's table are. The sums are exact, so that all machines agree on the content hash."""
+    columns = []
+    for column in features.T.astype(np.float64):
+        centred = column - math.fsum(column) / len(column)
+        columns.append(centred / (math.sqrt(math.fsum(centred * centred) / len(column)) or 1))
+    return np.stack(columns, axis=1)
 
 
 def _unpickled(path: Path) -> Any:

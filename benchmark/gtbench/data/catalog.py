@@ -1,18 +1,20 @@
 """Datasets by name, path or object, and the one loader for all of them."""
 
+import dataclasses
+import pkgutil
 import tomllib
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from gtbench._files import builtin_names, plugin_files, plugin_folders, shipped, table_order
-from gtbench._messages import GtbenchError, notice
+from gtbench._messages import GtbenchError, notice, plural
 from gtbench._names import find, resolve
 from gtbench.data.arrays import read_npz
-from gtbench.data.builtin_readers import read_amgcn, read_index_split, read_planetoid, read_planetoid_split, read_wikics
-from gtbench.data.cache import cached
+from gtbench.data.builtin_readers import read_index_split, read_planetoid_split
+from gtbench.data.cache import Arrays, cached
 from gtbench.data.description import DatasetDescription
 from gtbench.data.download import Source, fetch
 from gtbench.data.graph import TRAIN, GraphData
@@ -20,17 +22,31 @@ from gtbench.data.pyg import from_pyg, is_dataset
 from gtbench.data.synthetic import contextual_block_model
 from gtbench.protocol.protocol import METRICS
 
-_READERS = {"npz": read_npz, "amgcn": read_amgcn, "planetoid": read_planetoid, "wikics": read_wikics}
+# By name, since Arrow and torch are slow to import.
+_READERS = {
+    "npz": "arrays:read_npz",
+    **{
+        name: f"builtin_readers:read_{name}"
+        for name in ("amgcn", "planetoid", "wikics", "reddit", "cancer_genes", "roads")
+    },
+    **{
+        name: f"tables.published:read_{name}"
+        for name in ("facebook", "github", "twitch", "node_labels", "german_credit")
+    },
+}
 _SPLIT_READERS = {"indices": read_index_split, "planetoid": read_planetoid_split}
+# The others trust their files, some of which are pickles: only the shipped checksums may vouch for those.
+_USERS_READERS = ("npz", "amgcn", "wikics", "indices")
 _KEYS: dict[str, type] = {
     **dict.fromkeys(
-        ["display", "credit", "reader", "content_hash", "path", "nodes", "labels", "edges", "decimal"], str
+        ["display", "field", "credit", "reader", "content_hash", "path", "nodes", "labels", "edges", "decimal"], str
     ),
     **dict.fromkeys(["shape", "columns", "generator", "official"], dict),
     "sources": list,
     "unlabelled": list,
     "metric": str,
     "rows_scale": bool,
+    "stand_in": bool,
     "without_splits": str,
 }
 _SHAPE = {"nodes", "edges", "features", "classes", "homophily"}
@@ -40,7 +56,7 @@ _SHAPE = {"nodes", "edges", "features", "classes", "homophily"}
 class Dataset:
     name: str
     read: Callable[[], GraphData]
-    declared: dict[str, Any] = field(default_factory=dict)  # its TOML file
+    declared: dict[str, Any] = dataclasses.field(default_factory=dict)  # its TOML file
     builtin: bool = False
     # Attaches the official split, where that has files of its own. The other splits never need them.
     read_official: Callable[[GraphData], GraphData] | None = None
@@ -51,6 +67,8 @@ class Dataset:
         found = {**graph.shape(), "content_hash": graph.content_hash, "rows_scale": graph.rows_scale}
         expected = {**self.declared.get("shape", {}), "content_hash": self.declared.get("content_hash")}
         expected["rows_scale"] = self.declared.get("rows_scale", self.builtin or None)
+        expected["stand_in"] = self.declared.get("stand_in", False if self.builtin else None)
+        found["stand_in"] = graph.has_stand_in
         if "without_splits" in self.declared:
             expected["without_splits"], found["without_splits"] = self._without_splits, graph.hash_without_splits
         for key, value in expected.items():
@@ -58,6 +76,9 @@ class Dataset:
                 raise GtbenchError(f"{self.name} is not the expected graph: {key} is {found[key]}, not {value}")
         if not self.builtin:
             notice(f"{self.name}: {graph.summary()}")
+            if graph.has_stand_in:
+                vectors = plural(graph.features.shape[1] - 1, "leading eigenvector")
+                notice(f"{self.name} has no features. The log of the degree and {vectors} of its adjacency stand in")
         return graph
 
     @cached_property
@@ -90,6 +111,16 @@ class Dataset:
     @property
     def rows_scale(self) -> bool:
         return self.declared.get("rows_scale", True) if self.builtin else self.graph.rows_scale
+
+    @property
+    def has_stand_in(self) -> bool:
+        """Whether it came without features, and has those that are made from its edges."""
+        return self.declared.get("stand_in", False) if self.builtin else self.graph.has_stand_in
+
+    @property
+    def field(self) -> str:
+        """Where the graph comes from, such as roads or genes; empty if its TOML file does not say."""
+        return self.declared.get("field", "")
 
     @property
     def metric(self) -> str:
@@ -165,7 +196,7 @@ def open_dataset(wanted: Any, registered: dict[str, Dataset]) -> Dataset:
 
 
 def _holds_tables(folder: Path) -> bool:
-    return folder.is_dir() and any(path.name.lower().startswith(("node", "feat")) for path in folder.iterdir())
+    return folder.is_dir() and any(path.name.lower().startswith(("node", "feat", "edge")) for path in folder.iterdir())
 
 
 def _from_path(path: Path) -> Dataset:
@@ -216,8 +247,7 @@ def _official_reader(name: str, official: dict[str, Any], builtin: bool) -> Call
 
 
 def _source_of(declared: dict[str, Any], readers: Iterable[str], builtin: bool) -> tuple[str, list[Source]]:
-    # Planetoid's files are pickles, which only the shipped checksums may vouch for.
-    allowed = [name for name in readers if builtin or name != "planetoid"]
+    allowed = [name for name in readers if builtin or name in _USERS_READERS]
     try:
         sources = [Source(str(source["url"]), dict(source["files"])) for source in declared["sources"]]
     except (KeyError, TypeError, ValueError):
@@ -230,7 +260,11 @@ def _source_of(declared: dict[str, Any], readers: Iterable[str], builtin: bool) 
 
 def _read_published(name: str, reader: str, sources: list[Source]) -> GraphData:
     settings = [reader, [asdict(source) for source in sources]]
-    return GraphData.from_arrays(cached("graph", settings, lambda: _READERS[reader](fetch(name, sources)).to_arrays()))
+
+    def read() -> Arrays:
+        return pkgutil.resolve_name(f"gtbench.data.{_READERS[reader]}")(fetch(name, sources)).to_arrays()
+
+    return GraphData.from_arrays(cached("graph", settings, read))
 
 
 def _read_tables(folder: Path, declared: dict[str, Any]) -> GraphData:

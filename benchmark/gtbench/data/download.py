@@ -19,7 +19,12 @@ class Source:
     """One place that holds all of a dataset's files."""
 
     url: str  # of the folder
-    files: dict[str, str]  # name: SHA-256
+    files: dict[str, str]  # the path below the folder: SHA-256
+
+    @property
+    def side_by_side(self) -> dict[str, str]:
+        """As the data folder and the mirror hold them: without the source's subfolders."""
+        return {Path(name).name: checksum for name, checksum in self.files.items()}
 
 
 def fetch(dataset: str, sources: list[Source]) -> list[Path]:
@@ -27,11 +32,11 @@ def fetch(dataset: str, sources: list[Source]) -> list[Path]:
     home = data_folder() / dataset
     mirror = os.environ.get("GTBENCH_MIRROR", "").rstrip("/")
     offline = os.environ.get("GTBENCH_OFFLINE", "0") not in ("", "0")
-    places = [(str(home), source) for source in sources]
-    places += [(f"{mirror}/{dataset}", source) for source in sources if mirror]
-    places += [(source.url.rstrip("/"), source) for source in sources]
+    places = [(str(home), source.side_by_side) for source in sources]
+    places += [(f"{mirror}/{dataset}", source.side_by_side) for source in sources if mirror]
+    places += [(source.url.rstrip("/"), source.files) for source in sources]
     problems = []
-    for place, source in places:
+    for place, files in places:
         remote = place.startswith(("http://", "https://"))
         if remote and offline:
             problems += ["GTBENCH_MIRROR is skipped, since it is a URL"] * (place == f"{mirror}/{dataset}")
@@ -39,8 +44,10 @@ def fetch(dataset: str, sources: list[Source]) -> list[Path]:
             continue
         try:
             return [
-                _download(f"{place}/{name}", checksum, home / name) if remote else _check(Path(place, name), checksum)
-                for name, checksum in source.files.items()
+                _download(f"{place}/{name}", checksum, home / Path(name).name)
+                if remote
+                else _check(Path(place, name), checksum)
+                for name, checksum in files.items()
             ]
         except FileNotFoundError:
             continue

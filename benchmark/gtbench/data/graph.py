@@ -1,7 +1,7 @@
 """A labelled graph in one canonical form, whatever file it came from."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from scipy import sparse
 
 from gtbench._messages import GtbenchError, plural
 from gtbench.data.limits import too_many_classes
+from gtbench.data.stand_in import RECIPE, stand_in_features
 
 UNLABELLED = -1
 UNUSED, TRAIN, VALIDATION, TEST = range(4)
@@ -23,13 +24,18 @@ class GraphData:
     class_names: np.ndarray
     ids: np.ndarray  # the user's names for the nodes
     given: np.ndarray  # splits × n: the part that each split from the user's file gives each node
+    has_stand_in: bool = field(default=False, kw_only=True)  # it had no features, so they were made from its edges
 
     @classmethod
     def build(
         cls, features: Any, edges: Any, labels: Any, *, class_names: Any = None, ids: Any = None, given: Any = None
     ) -> "GraphData":
-        """Check and canonicalise. `edges` is m × 2, in any direction, with any repeats and loops."""
+        """Check and canonicalise. `edges` is m × 2, in any direction, with any repeats and loops.
+
+        Features that are None, or have no columns, get the stand-in.
+        """
         labels, edges = np.asarray(labels), np.asarray(edges)
+        features = np.zeros((labels.size, 0)) if features is None else features
         if np.ndim(features) != 2 or labels.ndim != 1 or np.shape(features)[0] != len(labels):
             raise GtbenchError(
                 f"the features have shape {np.shape(features)} and the labels {labels.shape}; "
@@ -44,7 +50,9 @@ class GraphData:
         labels, names = _number_classes(labels, class_names)
         given = np.zeros((0, count), np.int8) if given is None else _labelled_parts(given, labels)
         ids = np.arange(count) if ids is None else np.asarray(ids)
-        return cls(_canonical_features(features), _undirected(edges, count), labels, names, ids.astype(str), given)
+        adjacency, has_stand_in = _undirected(edges, count), features.shape[1] == 0
+        features = _canonical_features(stand_in_features(adjacency) if has_stand_in else features)
+        return cls(features, adjacency, labels, names, ids.astype(str), given, has_stand_in=has_stand_in)
 
     def with_split(self, train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> "GraphData":
         """The same graph with one given split, from each part's node numbers."""
@@ -56,12 +64,15 @@ class GraphData:
 
     @cached_property
     def content_hash(self) -> str:
-        """Covers all that can change a result, and so neither ids nor class names."""
+        """Covers all that can change a result, and so neither ids nor class names.
+
+        The stand-in counts by its recipe and the edges, since its last digits may differ between machines.
+        """
         content = hashlib.sha256()
-        for matrix in (self.features, self.adjacency):
+        for matrix in (self.adjacency,) if self.has_stand_in else (self.features, self.adjacency):
             for array in (np.array(matrix.shape), matrix.indptr, matrix.indices):
                 content.update(array.astype("<i8").data)
-        content.update(np.ascontiguousarray(self.features.data, "<f4").data)
+        content.update(RECIPE.encode() if self.has_stand_in else np.ascontiguousarray(self.features.data, "<f4").data)
         content.update(self.labels.astype("<i8").tobytes() + self.given.astype("i1").tobytes())
         return content.hexdigest()[:16]
 
@@ -106,11 +117,12 @@ class GraphData:
         )
 
     def to_arrays(self) -> dict[str, np.ndarray]:
+        features = self.features[:, :0] if self.has_stand_in else self.features  # the stand-in has its own cache
         return {
-            "values": self.features.data,
-            "columns": self.features.indices,
-            "pointers": self.features.indptr,
-            "shape": np.array(self.features.shape),
+            "values": features.data,
+            "columns": features.indices,
+            "pointers": features.indptr,
+            "shape": np.array(features.shape),
             "edges": np.stack(sparse.triu(self.adjacency).nonzero(), axis=1),
             **{name: getattr(self, name) for name in ("labels", "class_names", "ids", "given")},
         }
@@ -136,8 +148,6 @@ def _canonical_features(features: Any) -> sparse.csr_array:
         matrix = sparse.csr_array(features.astype(np.float32))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    if matrix.shape[1] == 0:
-        raise GtbenchError("the nodes have no features")
     if not np.isfinite(matrix.data).all():
         node = np.searchsorted(matrix.indptr, np.argmin(np.isfinite(matrix.data)), side="right") - 1
         raise GtbenchError(f"node {node} has a feature that is NaN, infinite or too large for float32")

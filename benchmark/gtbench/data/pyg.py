@@ -10,6 +10,7 @@ from gtbench._messages import GtbenchError
 from gtbench.data.arrays import given_split, split_names
 from gtbench.data.graph import GraphData
 from gtbench.data.limits import require_shape
+from gtbench.data.stand_in import require_no_features
 
 
 def is_dataset(wanted: Any) -> bool:
@@ -27,15 +28,20 @@ def from_pyg(data: Any) -> GraphData:
     links = next(
         (name for name in ("edge_index", "adj_t", "adj") if getattr(data, name, None) is not None), "edge_index"
     )
-    if missing := [name for name in ("x", links, "y") if getattr(data, name, None) is None]:
+    if missing := [name for name in (links, "y") if getattr(data, name, None) is None]:
         raise GtbenchError(f"a dataset is a name, a path or a PyG Data; this one has no {', '.join(missing)}")
-    features, labels = _array(data.x, "x"), _array(data.y, "y")
+    labels = _array(data.y, "y")
     labels = labels.toarray() if sparse.issparse(labels) else labels
     labels = labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
     if labels.ndim != 1:
         raise GtbenchError(
             f"y has shape {labels.shape}; expected one class for each node. For one-hot rows, take argmax"
         )
+    if getattr(data, "x", None) is None:
+        require_no_features(data.keys() if hasattr(data, "keys") else (), "If it does, call it x")
+        features = np.zeros((len(labels), 0))
+    else:
+        features = _array(data.x, "x")
     require_shape(*features.shape[:2])
     given = given_split(_parts(data), len(labels))
     return GraphData.build(features, _edges(data, links, len(labels)), labels, given=given)

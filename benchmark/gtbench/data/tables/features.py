@@ -98,9 +98,7 @@ def read_features(table: Table, positions: dict[str, int], hints: Hints) -> list
         features[name] = [_numbers(column, next(iter(shown), "."))]
     if empty:
         notice(f"{table.path}: ignoring {_named(empty)}, with no values")
-    if not (found := [feature for own in features.values() for feature in own]):
-        raise GtbenchError(f"{table.path} has no feature column beside the id, the label and the split")
-    return found
+    return [feature for own in features.values() for feature in own]
 
 
 def _require_one_mark(table: Table, positions: dict[str, int], shown: dict[str, list[str]], hints: Hints) -> None:

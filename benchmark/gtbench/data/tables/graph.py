@@ -1,4 +1,4 @@
-"""From a folder of tables to a graph: nodes and edges, or features, labels and edges."""
+"""From a folder of tables to a graph: nodes and edges, or labels and edges with any features apart."""
 
 import re
 from pathlib import Path
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gtbench._messages import GtbenchError, notice
 from gtbench.data.graph import UNLABELLED, GraphData
+from gtbench.data.stand_in import require_no_features
 from gtbench.data.tables.edges import numbers_of, read_edges, unknown_id
 from gtbench.data.tables.features import Feature, Hints, feature_matrix, loosely, read_features
 from gtbench.data.tables.labels import Masks, mask_columns, read_labels, read_split
@@ -23,18 +24,31 @@ _SURELY_LABELS = ("label", "labels", "classlabel", "nodelabel", "class")
 def read_tables(folder: Path, declared: dict[str, Any]) -> GraphData:
     """`declared` is the dataset's TOML file, which settles what the tables leave open."""
     layout = Layout.of(folder, declared)
-    if (nodes_path := layout.find("nodes") or layout.find("features")) is None:
+    if (nodes_path := layout.find("nodes") or layout.find("features") or layout.find("labels")) is None:
         raise layout.lacks("nodes")
     if (edges_path := layout.find("edges")) is None:
         raise layout.lacks("edges")
     ids, labels, class_names, given, columns = _read_nodes(nodes_path, layout)
     pa.default_memory_pool().release_unused()
-    edges, features = read_edges(edges_path, layout, ids, nodes_path), feature_matrix(columns, nodes_path)
+    if not columns:
+        _require_no_other_table(layout, nodes_path)
+    edges = read_edges(edges_path, layout, ids, nodes_path)
+    features = feature_matrix(columns, nodes_path) if columns else None
     pa.default_memory_pool().release_unused()
     try:
         return GraphData.build(features, edges, labels, class_names=class_names, ids=ids.to_pylist(), given=given)
     except GtbenchError as error:
         raise GtbenchError(f"{nodes_path}: {error}") from None
+
+
+def _require_no_other_table(layout: Layout, nodes_path: Path) -> None:
+    """Unless the TOML file names the nodes' table, which settles that the folder's other files are not wanted."""
+    if "nodes" not in layout.declared:
+        others = sorted(path.name for path in layout.folder.glob("*") if path != nodes_path and path.suffix != ".toml")
+        try:
+            require_no_features(others, "If it does, the tables must be called features, labels and edges")
+        except GtbenchError as error:
+            raise GtbenchError(f"{layout.folder}: {error}") from None
 
 
 def _read_nodes(path: Path, layout: Layout) -> tuple[pa.Array, np.ndarray, list[str], Any, list[Feature]]:
@@ -69,6 +83,10 @@ def _read_nodes(path: Path, layout: Layout) -> tuple[pa.Array, np.ndarray, list[
     for name in [name for name in columns if known is not table and plain(name) in _SURELY_LABELS]:
         notice(f"{table.path}: ignoring the column {name}, since the labels come from {known.path.name}")
         del columns[name]
+    if columns and not (layout.find("nodes") or layout.find("features")):
+        # What stands beside a label, such as its confidence, often gives it away.
+        notice(f"{path}: its further columns are not read. If they are features, call the table nodes")
+        columns = {}
     return ids, labels, class_names, given, read_features(table, columns, hints)
 
 
