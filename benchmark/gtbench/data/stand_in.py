@@ -22,7 +22,7 @@ RECIPE = "log degree and 64 eigenvectors, 1"
 _VECTORS, _SPARE_VECTORS, _NODES_A_VECTOR = 64, 16, 8
 # A higher degree between two orthogonalisations would let the leading vector drown the others.
 _DEGREE, _MARGIN = 8, 0.01
-_FEWEST_ROUNDS, _MOST_ROUNDS, _WORK, _SLOW_WORK = 6, 100, 10**8, 10**6
+_FEWEST_ROUNDS, _MOST_ROUNDS, _WORK, _SLOW_WORK = 6, 100, 30_000_000, 300_000
 _CONVERGED, _EQUAL, _DECIMALS = 1e-10, 1e-6, 3
 _REFINEMENTS = 16
 
@@ -100,7 +100,9 @@ def _filtered(operator: sparse.csr_array, vectors: np.ndarray, lowest: float) ->
     doubled = (operator - (cut - 1) / 2 * sparse.eye_array(len(vectors))) * (4 / (cut + 1))
     earlier, vectors = vectors, doubled @ vectors / 2
     for _ in range(_DEGREE - 1):
-        earlier, vectors = vectors, doubled @ vectors - earlier
+        following = doubled @ vectors
+        following -= earlier
+        earlier, vectors = vectors, following
     return vectors
 
 
