@@ -12,6 +12,7 @@ import pytest
 from gtbench.analysis.comparisons import margins, ranking
 from gtbench.analysis.published import published_figures, versus_paper
 from gtbench.analysis.results import CellResult, Row
+from gtbench.report.figures import gallery
 from gtbench.report.figures.studies import study_figure
 from gtbench.report.findings import findings
 from gtbench.report.studies import study_results
@@ -295,3 +296,34 @@ def test_runs_that_repeat_a_split_are_paired_by_its_mean():
     results = made_up_results(lambda cell: [60, 70, 62, 76], models=["mlp"], datasets=["acm"], splits=["dense"], runs=4)
     for hashes, expected in (("abab", {0: 61, 1: 73}), ("aaaa", {0: 60, 1: 70, 2: 62, 3: 76})):
         assert CellResult(results.runs.assign(split_hash=list(hashes)), results.trials).pairable == expected
+
+
+@pytest.mark.draws
+def test_only_what_has_changed_is_drawn_again_and_the_files_are_those_of_a_fresh_report(command, monkeypatch):
+    def scores(cell):
+        return [60 + len(cell.model) + len(cell.variant), 62]
+
+    def files(folder):
+        paths = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".stamps")
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+    flags, drawn = {"profile": "quick", "splits": ["sparse"]}, []
+    made_up_results(scores, models=["swapgt"], studies=["cal"], **flags)
+    first = command("report --results store --reports out")
+    with monkeypatch.context() as patch:
+        patch.setattr("gtbench.report.write.write_all", None)
+        assert command("report --results store --reports out") == first
+    made_up_results(scores, models=["gcn"], studies=[], **flags)
+    Path("out/tables/sparse.tex").write_text("edited")
+    with monkeypatch.context() as patch:
+        draw = gallery._draw
+        patch.setattr(gallery, "PROCESSES", 1)
+        patch.setattr(gallery, "_draw", lambda number: drawn.append(draw(number)) or drawn[-1])
+        command("report --results store --reports out")
+        assert "leaderboard" in (names := {one.name for one in drawn}) and "cal_sparse" not in names
+        drawn.clear()
+        Path("out/figures/cal_sparse.pdf").write_text("damaged")
+        command("report --results store --reports out")
+        assert [one.name for one in drawn] == ["cal_sparse"]
+    command("report --results store --reports fresh")
+    assert files("out") == files("fresh")

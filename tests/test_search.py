@@ -278,7 +278,7 @@ def test_the_profile_next_plans_every_model_and_graph_without_any_data(empty_cac
     tasks = make_plan(Request.of(profile="next")).tasks
     main = [task for task in tasks if not task.cell.study]
     assert {task.model.name for task in main} == set(builtin_names()["models"]) - {"swapgt_released"}
-    assert len(main) == 24 * 21 and not any(task.cell.shared_search for task in tasks)
+    assert len(main) == 720 and not any(task.cell.shared_search for task in tasks)
     budgets = {(task.cell.dataset.nodes <= 4000, task.cell.trials, task.cell.runs) for task in main}
     assert budgets == {(True, 8, 10), (False, 8, 5)}
     widths = {(task.cell.split, task.start.get("hidden", 0)) for task in main}

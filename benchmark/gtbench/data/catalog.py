@@ -138,6 +138,8 @@ class Dataset:
             given_training=self.declared.get("official", {}).get("training")
             or (self._given_training if load else None),
             without_splits=self._without_splits if load else "",
+            field=self.field,
+            stand_in=self.has_stand_in,
             **(self._shape if load and set(shape) != _SHAPE else shape),
         )
 

@@ -20,6 +20,8 @@ class DatasetDescription(Struct, frozen=True, omit_defaults=True):
     homophily: Annotated[float, Meta(ge=0, le=1)] | None = None
     given_training: Count | None = None  # nodes, in the first given split
     without_splits: str = ""  # its content hash then, where its file holds splits
+    field: str = ""  # where the graph comes from, such as roads or genes
+    stand_in: bool = False  # it has no features of its own
     # As for a model, these three say which of several versions are current.
     origin: str = ""
     order: int = 0

@@ -1,12 +1,13 @@
 """Torch's global settings, which one model's code must not change for another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
 # How to read and set each, and what it is in a new process.
-_SETTINGS = (
+_SETTINGS: tuple[tuple[Callable[[], Any], Callable[[Any], Any], Any], ...] = (
     (torch.get_default_dtype, torch.set_default_dtype, torch.float32),
     (torch.get_default_device, torch.set_default_device, torch.device("cpu")),
     (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"),

@@ -11,6 +11,7 @@ from gtbench._names import resolve
 from gtbench.protocol.protocol import Bound, Budget, Overrides, Positive, Protocol, Rules, SearchRules, Training, Tuner
 
 DEFAULT = "cpu"
+FURTHER_SPLIT = "10-10-80"
 FOLDER = PACKAGE / "profiles"
 
 
@@ -39,6 +40,7 @@ class Profile(Rules, frozen=True):
     tuner: Tuner | None = None
     bounds: dict[str, Bound] = msgspec.field(default_factory=dict)
     official: tuple[str, ...] = ()  # datasets that run on their official split
+    further: tuple[str, ...] = ()  # datasets that run on `FURTHER_SPLIT`
     on_request: tuple[str, ...] = ()
     name: str = ""
 

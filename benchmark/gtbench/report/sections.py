@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import pandas as pd
+
 from gtbench.analysis.leaderboard import Board
 from gtbench.analysis.published import Versus
 from gtbench.analysis.results import Results
@@ -55,7 +57,7 @@ class Section:
 
 def sections_of(results: Results, boards: list[Board], comparisons: list[Versus], gallery: Gallery) -> list[Section]:
     splits, studies = results.splits, study_results(results)
-    seconds = typical_seconds(results, boards[0]) if boards else {}
+    seconds = typical_seconds(results, boards[0]) if boards else pd.Series()
     figures = _order_figures(results, boards, seconds, comparisons, studies, gallery)
     with gallery.drawing():
         found, by_study = findings(results, comparisons, studies), []
@@ -96,7 +98,7 @@ def sections_of(results: Results, boards: list[Board], comparisons: list[Versus]
 def _order_figures(
     results: Results,
     boards: list[Board],
-    seconds: Any,
+    seconds: pd.Series,
     comparisons: list[Versus],
     studies: list[StudyResult],
     gallery: Gallery,

@@ -9,7 +9,7 @@ from gtbench._names import find, normalise, resolve
 from gtbench.data.catalog import Dataset, open_dataset, registered_datasets
 from gtbench.data.download import UnavailableError
 from gtbench.model.registry import Registered, Registry
-from gtbench.protocol.profile import Profile
+from gtbench.protocol.profile import FURTHER_SPLIT, Profile
 from gtbench.request import Selection
 
 
@@ -29,7 +29,7 @@ def roster_of(selection: Selection, profile: Profile) -> Roster:
         notice(reason)
     models, broken = _models(selection, profile, registry)
     known, datasets, splits = registered_datasets(), dict[str, Dataset](), {}
-    for wanted in selection.datasets or dict.fromkeys(profile.datasets + profile.official):
+    for wanted in selection.datasets or dict.fromkeys(profile.datasets + profile.official + profile.further):
         dataset = open_dataset(wanted, known) if selection.datasets else known[wanted]
         try:
             content = dataset.content_hash
@@ -69,15 +69,21 @@ def _models(selection: Selection, profile: Profile, registry: Registry) -> tuple
 
 
 def _splits(selection: Selection, profile: Profile, dataset: Dataset) -> list[str]:
-    drawn = dataset.builtin and dataset.name in profile.datasets
-    official = dataset.builtin and dataset.name in profile.official
+    listed = {
+        "sparse": profile.datasets,
+        "dense": profile.datasets,
+        "given": profile.official,
+        FURTHER_SPLIT: profile.further,
+    }
+    own = [split for split, names in listed.items() if dataset.builtin and dataset.name in names]
     if selection.splits is None:
-        if drawn or official:
-            return ["sparse", "dense"] * drawn + ["given"] * official
-        return ["given"] if dataset.has_given_split else ["sparse", "dense"] if dataset.builtin else ["dense"]
+        return own or (["given"] if dataset.has_given_split else ["sparse", "dense"] if dataset.builtin else ["dense"])
     if not selection.datasets:
-        given = official if profile.official else dataset.has_given_split
-        return [split for split in selection.splits if (given if split == "given" else drawn)]
+        own += ["given"] if dataset.has_given_split and not profile.official else []
+        # Any other label rate runs on the graphs of the dense table.
+        return [
+            split for split in selection.splits if (split if listed.get(split) or split == "given" else "dense") in own
+        ]
     if "given" in selection.splits and not dataset.has_given_split:
         raise GtbenchError(f"{dataset.name} brings no split of its own; use --splits dense or sparse")
     return list(selection.splits)

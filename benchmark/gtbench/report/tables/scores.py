@@ -94,6 +94,8 @@ def main_table(results: Results, split: str) -> Table:
     notes = footnotes.lines() + _protocol_notes(results, split)
     if empty := [results.title(dataset) for dataset in columns if dataset not in shown]:
         notes.append(f"Not run: {', '.join(empty)}.")
+    if featureless := [results.title(dataset) for dataset in shown if results.datasets[dataset].stand_in]:
+        notes.append(f"Without features, so all models get the degree and eigenvectors: {', '.join(featureless)}.")
     notes += results.repeats(split)
     if ranked:
         left_out = f" Left out as unfinished: {', '.join(ranked.left_out)}." if ranked.left_out else ""
