@@ -28,7 +28,7 @@ class CoBFormerConfig(Config):
     lr: float = learning_rate(5e-3, between=(2e-3, 5e-2))
     weight_decay: float = decay(5e-5)  # of the Transformer
     gcn_weight_decay: float = decay(1e-2)
-    hidden: int = width(64, choices=(64, 128))
+    hidden: int = width(64, choices=(64, 96, 128))
     layers: int = setting(1, minimum=1, role="blocks")
     heads: int = setting(1, choices=(1, 2, 4), minimum=1, divides="hidden")
     clusters: int = setting(144, choices=(112, 144, 224), minimum=1)

@@ -1,6 +1,6 @@
 """Exphormer: attention over the graph's edges and a random expander's, beside a GCN.
 
-Z = ReLU(Drop(BN(Lin(X) W₀))), with rows scaled to unit length; then L times:
+Z = ReLU(Drop(BN(Lin(Drop_in(X)) W₀))), with rows scaled to unit length; then L times:
     w_ij = exp(clip(Σ (Z_i W_Q ⊙ Z_j W_K ⊙ e_t W_E) / √(h/m), −5, 5))     over a head's channels; t is the edge's type
     O_i = Σ_j w_ij Z_j W_V / (Σ_j w_ij + 1e-6)
     U = BN(Z + Drop(GCN(Z))) + BN(Z + Drop(O))
@@ -28,13 +28,15 @@ WARMUP = 5
 class ExphormerConfig(Config):
     lr: float = learning_rate(1e-3, between=(5e-4, 1e-2), role="peak lr")
     weight_decay: float = decay(1e-3, choices=(1e-5, 1e-3, 0.1))
-    hidden: int = width(64, choices=(32, 64, 80, 128))
+    hidden: int = width(64, choices=(32, 64, 72, 80, 128))
     # Attention here is sparse, and costs what a graph layer does.
     layers: int = depth(4, between=(1, 4))
     heads: int = setting(2, choices=(1, 2, 4), minimum=1, divides="hidden")
     permutations: int = setting(3, between=(1, 5), minimum=1)  # half of the expander's degree
+    loops: bool = setting(False, choices=(False, True))  # a node attends to itself, as over an edge of the graph
+    input_dropout: float = rate(0.0, between=(0.0, 0.9))
     dropout: float = rate(0.4, between=(0.1, 0.7))
-    decay_epochs: int = setting(100, choices=(100, 150, 400), minimum=WARMUP + 1)
+    decay_epochs: int = setting(100, choices=(70, 100, 150, 400, 600), minimum=WARMUP + 1)
 
 
 def spectral_gap(neighbours: np.ndarray) -> float:
@@ -109,7 +111,9 @@ class Exphormer(Model):
     departures = (
         "As in the authors' node classification, there is no virtual node, positional encoding or attention dropout.",
         "Each edge of the graph counts once; the original's loader doubles them. The expander follows the run's seed.",
-        "The learning rate falls to zero over `decay_epochs`, which is searched; the authors use 100 or 150.",
+        "The learning rate falls to zero over `decay_epochs`, which is searched; the authors use 70 to 600.",
+        "The warm-up is one step ahead of the original's, whose first step has a learning rate of nearly zero.",
+        "`input_dropout` is searched. The original has none, and without it memorises a small training set.",
     )
     starts = (ExphormerConfig(), ExphormerConfig(features="row", lr=3e-3), ExphormerConfig(layers=1, dropout=0.6))
     stages = (Stage("main", epochs="decay_epochs"),)
@@ -118,9 +122,10 @@ class Exphormer(Model):
     def __init__(self, graph: Graph, config: ExphormerConfig) -> None:
         super().__init__(graph, config)
         hidden, neighbours = config.hidden, expander(graph.num_nodes, config.permutations).to(graph.device)
-        self.edges = [adjacency(graph, "none", loops=0).pattern, Pattern.of_lists(neighbours, graph.num_nodes)]
+        edges = adjacency(graph, "none", loops=1 if config.loops else 0).pattern
+        self.edges = [edges, Pattern.of_lists(neighbours, graph.num_nodes)]
         self.types = nn.Parameter(torch.randn(len(self.edges), hidden))
-        self.input = FeatureLinear(graph, hidden)
+        self.input = FeatureLinear(graph, hidden, dropout=config.input_dropout)
         self.encoder = nn.Sequential(
             Linear(hidden, hidden, bias=False), nn.BatchNorm1d(hidden), Dropout(config.dropout), nn.ReLU()
         )

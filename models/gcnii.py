@@ -32,7 +32,11 @@ class GCNII(Model):
     citation = (
         "Chen, Wei, Huang, Ding and Li. Simple and Deep Graph Convolutional Networks. ICML 2020, arXiv 2007.02133."
     )
-    departures = ("The variant with a second weight matrix for H⁰, GCNII*, is not offered.",)
+    departures = (
+        "The variant with a second weight matrix for H⁰, GCNII*, is not offered.",
+        "Every node has one self-loop. The original adds it to those in a dataset's file, which are dropped here.",
+        "The epoch is chosen by the validation score, as for all models; the original chooses by the loss.",
+    )
     starts = (
         GCNIIConfig(features="row"),
         GCNIIConfig(features="raw"),

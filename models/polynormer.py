@@ -1,11 +1,12 @@
 """Polynormer: gated local attention layers, then gated linear attention over all nodes.
 
     Z⁰ = Drop(Lin(Drop_in(X)))
+    Z = Z^(l−1), or LN of it with `pre_norm`
     H = ReLU(Lin(Z)),   Y = Drop(ReLU(GAT(Z) + Lin(Z))),   Z^l = (1 − β_l) ⊙ LN(H ⊙ Y) + β_l ⊙ Y
     G = LN(Σ_{l=1..L} Z^l), then L_g times:
         K = σ(Lin(G)),   V = Lin(G),   O_i = K_i KᵀV / (K_i · Σ_j K_j)      for each head; the queries are the keys
         G ← Drop(ReLU(Lin_out(LN(O) ⊙ (Lin(G) + β'_l))))                    one Lin_out for all layers
-    β = σ(θ)
+    β = σ(θ), or θ itself where `beta` gives its start
 
 The local layers are trained first, under a head on Σ Z^l. Then all layers are, under a head on G.
 """
@@ -23,18 +24,22 @@ from gtbench.nn import Dropout, FeatureLinear, GATLayer, Linear, merge_heads, sp
 class PolynormerConfig(Config):
     lr: float = learning_rate(1e-3, between=(1e-3, 1e-2))
     weight_decay: float = decay(5e-5)
-    hidden: int = width(512, choices=(64, 128, 256, 512))  # of all heads together
-    heads: int = setting(8, choices=(1, 2, 4, 8), minimum=1, divides="hidden")
+    hidden: int = width(512, choices=(64, 128, 256, 512, 960))  # of all heads together
+    heads: int = setting(8, choices=(1, 2, 4, 8, 16), minimum=1, divides="hidden")
     layers: int = depth(7, between=(1, 10))
-    global_layers: int = setting(2, choices=(1, 2, 3), minimum=1, role="blocks")
+    global_layers: int = setting(2, choices=(1, 2, 3, 4), minimum=1, role="blocks")
     input_dropout: float = rate(0.2, between=(0.0, 0.5))
     dropout: float = rate(0.7, between=(0.1, 0.7))
-    local_epochs: int = setting(200, minimum=1)
+    global_dropout: float | None = setting(None, choices=(None, 0.3, 0.5), minimum=0, maximum=1)  # None is `dropout`
+    beta: float | None = setting(None, choices=(None, 0.1, 0.4, 0.5))
+    pre_norm: bool = setting(False, choices=(False, True))
+    local_epochs: int = setting(200, choices=(100, 200), minimum=1)
 
 
-def gates(layers: int, hidden: int) -> nn.Parameter:
+def gates(layers: int, config: PolynormerConfig) -> nn.Parameter:
     """θ, one row a layer."""
-    return nn.Parameter(nn.init.xavier_normal_(torch.empty(layers, hidden)))
+    theta = torch.empty(layers, config.hidden)
+    return nn.Parameter(nn.init.xavier_normal_(theta) if config.beta is None else theta.fill_(config.beta))
 
 
 def linear_attention(key: Tensor, value: Tensor) -> Tensor:
@@ -45,11 +50,13 @@ def linear_attention(key: Tensor, value: Tensor) -> Tensor:
 class LocalLayer(nn.Module):
     def __init__(self, graph: Graph, config: PolynormerConfig) -> None:
         super().__init__()
+        self.pre_norm = nn.LayerNorm(config.hidden) if config.pre_norm else nn.Identity()
         self.attention = GATLayer(graph, config.hidden, config.hidden, config.heads)
         self.factor, self.own = Linear(config.hidden, config.hidden), Linear(config.hidden, config.hidden)
         self.norm, self.dropout = nn.LayerNorm(config.hidden), Dropout(config.dropout)
 
     def forward(self, z: Tensor, beta: Tensor) -> Tensor:
+        z = self.pre_norm(z)
         y = self.dropout((self.attention(z) + self.own(z)).relu())
         return self.norm(self.factor(z).relu() * y).lerp(y, beta)
 
@@ -74,10 +81,10 @@ class Polynormer(Model):
         "ICLR 2024, arXiv 2403.01232."
     )
     departures = (
-        "This is the ReLU variant of the authors' code, with one dropout rate for both modules. `hidden` is the width "
-        "of all heads together.",
+        "This is the ReLU variant of the authors' code. `hidden` is the width of all heads together.",
         "The second stage gets a new optimiser; the original restores the first one's state with its best weights.",
         "The first stage may stop before `local_epochs`, by the benchmark's rule.",
+        "The search leaves out the learning rate of 3e-5 that the authors use on Questions alone.",
     )
     starts = (
         PolynormerConfig(features="row"),
@@ -94,19 +101,23 @@ class Polynormer(Model):
         self.input = FeatureLinear(graph, hidden, dropout=config.input_dropout)
         self.local_layers = nn.ModuleList(LocalLayer(graph, config) for _ in range(config.layers))
         self.global_layers = nn.ModuleList(GlobalLayer(config) for _ in range(config.global_layers))
-        self.local_gates, self.global_gates = gates(config.layers, hidden), gates(config.global_layers, hidden)
+        self.local_gates, self.global_gates = gates(config.layers, config), gates(config.global_layers, config)
         self.norm, self.output, self.dropout = nn.LayerNorm(hidden), Linear(hidden, hidden), Dropout(config.dropout)
+        self.global_dropout = Dropout(config.dropout if config.global_dropout is None else config.global_dropout)
         self.local_head, self.global_head = (Linear(hidden, graph.num_classes) for _ in range(2))
 
     def forward(self, nodes: Tensor) -> Tensor:
         z = self.dropout(self.input())
         total = torch.zeros_like(z)
-        for layer, beta in zip(self.local_layers, self.local_gates.sigmoid(), strict=True):
+        for layer, beta in zip(self.local_layers, self.betas(self.local_gates), strict=True):
             z = layer(z, beta)
             total = total + z
         if self.stage == "local":
             return self.local_head(total[nodes])
         g = self.norm(total)
-        for layer, beta in zip(self.global_layers, self.global_gates.sigmoid(), strict=True):
-            g = self.dropout(self.output(layer(g, beta)).relu())
+        for layer, beta in zip(self.global_layers, self.betas(self.global_gates), strict=True):
+            g = self.global_dropout(self.output(layer(g, beta)).relu())
         return self.global_head(g[nodes])
+
+    def betas(self, theta: Tensor) -> Tensor:
+        return theta.sigmoid() if self.config.beta is None else theta

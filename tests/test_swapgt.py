@@ -7,6 +7,7 @@ from hypothesis import given, strategies
 from torch.func import functional_call
 from torch.nn.functional import cosine_similarity, cross_entropy
 
+from gtbench.model.config import settings_of
 from gtbench.nn import EncoderBlock
 from helpers import (
     ALL,
@@ -126,6 +127,13 @@ def test_the_fast_path_is_the_equations_and_the_plain_form(name, layers, s, batc
     for index, block in enumerate(model.blocks):
         weights |= as_torch_block(block, f"encoder.{index}.")
     same_with_gradients(model(nodes), functional_call(plain, weights, nodes), model.parameters())
+
+
+def test_the_search_reaches_the_authors_settings():
+    searched = {name: one for name, one in settings_of(type(START)).items() if one.choices or one.between}
+    for dataset, split in sys.modules[f"{PACKAGE}.config"].AUTHORS_SETTINGS:
+        config = builtin_models()["swapgt"].authors_settings(dataset, split)
+        assert [name for name, one in searched.items() if not one.searches(getattr(config, name))] == []
 
 
 def test_the_authors_settings_and_the_studies_variants():

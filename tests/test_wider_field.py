@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 import torch
 from torch.func import functional_call
+from torch.nn.functional import layer_norm
 from torch_geometric import nn as pyg
 from torch_geometric.nn.attention import PolynormerAttention
 from torch_geometric.utils import add_self_loops
 
 from gtbench.data.graph import GraphData
+from gtbench.model.config import settings_of
 from gtbench.model.model import enter_stage, run_epoch
 from helpers import (
     ALL,
@@ -19,6 +21,7 @@ from helpers import (
     C,
     D,
     N,
+    builtin_models,
     close,
     dense_operator,
     features,
@@ -87,17 +90,22 @@ def test_linkx_is_pygs(inner, training):
     same_with_gradients(model(ALL[::3]), expected, model.parameters(), 1e-3)
 
 
-def test_polynormer_is_its_equations_from_pygs_layers():
-    model = shaken(make("polynormer", hidden=H, heads=4, layers=2, global_layers=2))
+@pytest.mark.parametrize(("start", "pre_norm"), [(None, False), (0.4, True)])
+def test_polynormer_is_its_equations_from_pygs_layers(start, pre_norm):
+    model = make("polynormer", hidden=H, heads=4, layers=2, global_layers=2, beta=start, pre_norm=pre_norm)
+    assert start is None or (torch.cat([model.local_gates, model.global_gates]) == start).all()
+    gates = (shaken(model).local_gates, model.global_gates)
+    local_betas, global_betas = gates if start else map(torch.sigmoid, gates)
     z, outputs, edges = first_layer(model.input), [], add_self_loops(model.graph.edge_index, num_nodes=N)[0]
-    for layer, beta in zip(model.local_layers, model.local_gates.sigmoid(), strict=True):
+    for layer, beta in zip(model.local_layers, local_betas, strict=True):
+        z = layer_norm(z, (H,), layer.pre_norm.weight, layer.pre_norm.bias) if pre_norm else z
         own, neighbour = layer.attention.scorers.view(2, 1, 4, H // 4)
         weights = {"lin.weight": layer.attention.projection.matrix.T, "att_dst": own, "att_src": neighbour}
         attended = functional_call(pyg.GATConv(H, H // 4, 4, add_self_loops=False, bias=False), weights, (z, edges))
         y = (attended + layer.own(z)).relu()
         outputs.append(z := (1 - beta) * layer.norm(layer.factor(z).relu() * y) + beta * y)
     g = model.norm(sum(outputs))
-    for layer, beta in zip(model.global_layers, model.global_gates.sigmoid(), strict=True):
+    for layer, beta in zip(model.global_layers, global_betas, strict=True):
         heads = []
         for key, value in zip(layer.key(g).sigmoid().chunk(4, 1), layer.value(g).chunk(4, 1), strict=True):
             heads.append((key @ key.T / (key @ key.T).sum(dim=1, keepdim=True)) @ value)
@@ -124,12 +132,45 @@ def test_polynormers_first_stage_leaves_the_global_layers_alone():
     assert moved == {"input", "local_layers", "local_gates", "local_head"}
 
 
-def test_exphormer_is_its_equations_one_edge_at_a_time():
-    model = shaken(make("exphormer", SOME_ISOLATED, hidden=H, layers=2, heads=2))
+@pytest.mark.parametrize(("stage", "random"), [("local", False), ("global", True)])
+def test_polynormers_global_dropout_acts_on_the_global_layers_alone(stage, random):
+    model = make("polynormer", hidden=H, layers=1, input_dropout=0, dropout=0, global_dropout=0.5).train()
+    model.stage = stage
+    assert torch.equal(model(ALL), model(ALL)) != random
+
+
+def test_exphormers_input_dropout_acts_on_the_features_in_training():
+    model = make("exphormer", hidden=D, input_dropout=0.75)
+    model.input.weight.data, model.input.bias.data = torch.eye(D), torch.zeros(D)
+    close(model.input(), X)
+    scales = (model.train().input() / X)[X > 0]
+    assert scales.unique().tolist() == [0, 4] and (scales == 0).float().mean() == pytest.approx(0.75, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [
+        ("polynormer", {"hidden": 960, "heads": 16, "global_layers": 4, "beta": 0.1, "local_epochs": 100}),
+        ("polynormer", {"layers": 10, "weight_decay": 0, "beta": 0.4, "pre_norm": True}),
+        ("gcnii", {"layers": 64, "alpha": 0.5, "strength": 0.5, "weight_decay": 5e-6, "layer_weight_decay": 5e-6}),
+        ("exphormer", {"hidden": 72, "decay_epochs": 70, "loops": True}),
+        ("exphormer", {"hidden": 80, "decay_epochs": 600, "dropout": 0.3}),
+        ("cobformer", {"hidden": 96, "clusters": 224, "tau": 0.9, "lr": 0.05}),
+    ],
+)
+def test_the_search_reaches_the_authors_settings(name, published):
+    declared = settings_of(type(builtin_models()[name].starts[0]))
+    assert [field for field, value in published.items() if not declared[field].searches(value)] == []
+
+
+@pytest.mark.parametrize("loops", [False, True])
+def test_exphormer_is_its_equations_one_edge_at_a_time(loops):
+    model = shaken(make("exphormer", SOME_ISOLATED, hidden=H, layers=2, heads=2, loops=loops))
     model.types.data *= 5  # so that some scores are clipped
     target, source = (torch.cat([getattr(one, end) for one in model.edges]).long() for end in ("rows", "columns"))
-    kind = (torch.arange(len(target)) >= model.graph.edge_index.shape[1]).long()
-    assert torch.equal(torch.stack([target, source])[:, kind == 0], model.graph.edge_index) and kind.sum() == 6 * N
+    edges = dense_operator("none", 1 if loops else 0, SOME_ISOLATED).nonzero().T
+    kind = (torch.arange(len(target)) >= edges.shape[1]).long()
+    assert torch.equal(torch.stack([target, source])[:, kind == 0], edges) and kind.sum() == 6 * N
     z = torch.nn.functional.normalize(model.encoder(first_layer(model.input)))
     for layer in model.layers:
         one = layer.attention
