@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from gtbench import Config, Graph, Model, decay, learning_rate, rate, setting, width
-from gtbench.nn import Attention, Dropout, FeatureLinear, GCNLayer, Linear, partition
+from gtbench.nn import Attention, Dropout, FeatureLinear, GCNLayer, Linear, partition, product
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ class BilevelLayer(nn.Module):
         means = (real / real.sum(dim=1, keepdim=True)).unsqueeze(1) @ members
         clusters = self.between(means.transpose(0, 1)).transpose(0, 1)
         for_members, for_clusters = self.fusion.weight.T.chunk(2)  # the second half acts once a cluster
-        return members + (members @ for_members + (clusters @ for_clusters + self.fusion.bias)).relu()
+        own = product(members.flatten(0, 1), for_members).view_as(members)
+        return members + (own + (clusters @ for_clusters + self.fusion.bias)).relu()
 
 
 class ClusterTransformer(nn.Module):

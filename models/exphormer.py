@@ -18,7 +18,7 @@ from scipy.sparse.linalg import eigsh
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, Stage, decay, depth, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, GCNLayer, Linear, Pattern, adjacency
+from gtbench.nn import Dropout, FeatureLinear, GCNLayer, Linear, Pattern, adjacency, edge_attention
 
 DRAWS = 100
 WARMUP = 5
@@ -72,15 +72,8 @@ class SparseAttention(nn.Module):
 
     def forward(self, z: Tensor, edges: list[Pattern], types: Tensor) -> Tensor:
         """`edges` and the rows of `types` hold each type's edges and its vector."""
-        layers = (self.query(z), self.key(z), self.value(z), self.edge(types) * self.scale)
-        heads = zip(*(matrix.chunk(self.heads, dim=1) for matrix in layers), strict=True)
-        return torch.cat([self.attend(edges, *head) for head in heads], dim=1)
-
-    def attend(self, edges: list[Pattern], query: Tensor, key: Tensor, value: Tensor, types: Tensor) -> Tensor:
-        weights = [one.sample(query * vector, key).clamp(-5, 5).exp() for one, vector in zip(edges, types, strict=True)]
-        pairs = list(zip(edges, weights, strict=True))
-        total = sum(one.row_sums(weight) for one, weight in pairs) + torch.full_like(query[:, 0], 1e-6)
-        return sum(one.multiply(weight, value) for one, weight in pairs) / total.unsqueeze(1)
+        vectors = self.edge(types) * self.scale
+        return edge_attention(edges, self.query(z), self.key(z), self.value(z), vectors, self.heads, clip=5)
 
 
 class Layer(nn.Module):
@@ -97,7 +90,8 @@ class Layer(nn.Module):
     def forward(self, z: Tensor, edges: list[Pattern], types: Tensor) -> Tensor:
         local = self.local_norm(z + self.dropout(self.local(z)))
         u = local + self.attention_norm(z + self.dropout(self.attention(z, edges, types)))
-        return self.norm(u + self.feed_forward(u))
+        widen, _, _, narrow, _ = self.feed_forward
+        return self.norm(u + self.dropout(narrow(self.dropout.after_relu(widen(u)))))
 
 
 class Exphormer(Model):

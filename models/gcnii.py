@@ -10,10 +10,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, depth, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, Linear, adjacency
+from gtbench.nn import Dropout, FeatureLinear, Linear, adjacency, product
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,15 @@ class GCNII(Model):
         self.dropout = Dropout(config.dropout)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        h = initial = self.input().relu()
+        u = initial = self.input().relu()
+        identity = torch.eye(self.config.hidden, dtype=u.dtype, device=u.device)
         for number, layer in enumerate(self.layers, start=1):
-            u = (self.operator @ self.dropout(h)).lerp(initial, self.config.alpha)
-            h = u.lerp(layer(u), math.log(1 + self.config.strength / number)).relu()
-        return self.output(self.dropout(h[nodes]))
+            # The last layer computes the rows of `nodes` alone. Each ReLU waits for the dropout that follows it.
+            last = number == len(self.layers)
+            operator, start = (self.operator.rows(nodes), initial[nodes]) if last else (self.operator, initial)
+            u = operator.blended(self.dropout.after_relu(u), start, self.config.alpha)
+            u = product(u, identity.lerp(layer.weight.T, math.log(1 + self.config.strength / number)))
+        return self.output(self.dropout.after_relu(u))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [

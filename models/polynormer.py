@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, Stage, decay, depth, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, GATLayer, Linear, merge_heads, split_heads
+from gtbench.nn import Dropout, FeatureLinear, GATLayer, Linear, product
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,11 @@ def gates(layers: int, config: PolynormerConfig) -> nn.Parameter:
     return nn.Parameter(nn.init.xavier_normal_(theta) if config.beta is None else theta.fill_(config.beta))
 
 
-def linear_attention(key: Tensor, value: Tensor) -> Tensor:
-    """Weights KKᵀ with rows scaled to sum 1, without forming them. Both are heads × nodes × width."""
-    return key @ (key.mT @ value) / (key @ key.sum(dim=1).unsqueeze(-1))
+def linear_attention(key: Tensor, value: Tensor, heads: int) -> Tensor:
+    """Each head's weights KKᵀ with rows scaled to sum 1, without forming them. A head is a diagonal block of KᵀV."""
+    head = torch.arange(key.shape[1], device=key.device) // (key.shape[1] // heads)
+    blocks = head[:, None] == head
+    return product(key, product(key.T, value) * blocks) / product(key, key.sum(dim=0)[:, None] * blocks)
 
 
 class LocalLayer(nn.Module):
@@ -57,7 +59,7 @@ class LocalLayer(nn.Module):
 
     def forward(self, z: Tensor, beta: Tensor) -> Tensor:
         z = self.pre_norm(z)
-        y = self.dropout((self.attention(z) + self.own(z)).relu())
+        y = self.dropout.after_relu(self.attention(z) + self.own(z))
         return self.norm(self.factor(z).relu() * y).lerp(y, beta)
 
 
@@ -68,8 +70,8 @@ class GlobalLayer(nn.Module):
         self.norm, self.heads = nn.LayerNorm(config.hidden), config.heads
 
     def forward(self, g: Tensor, beta: Tensor) -> Tensor:
-        key, value = split_heads(self.key(g).sigmoid(), self.heads), split_heads(self.value(g), self.heads)
-        return self.norm(merge_heads(linear_attention(key, value))) * (self.factor(g) + beta)
+        attended = linear_attention(self.key(g).sigmoid(), self.value(g), self.heads)
+        return self.norm(attended) * (self.factor(g) + beta)
 
 
 class Polynormer(Model):
@@ -116,7 +118,7 @@ class Polynormer(Model):
             return self.local_head(total[nodes])
         g = self.norm(total)
         for layer, beta in zip(self.global_layers, self.betas(self.global_gates), strict=True):
-            g = self.global_dropout(self.output(layer(g, beta)).relu())
+            g = self.global_dropout.after_relu(self.output(layer(g, beta)))
         return self.global_head(g[nodes])
 
     def betas(self, theta: Tensor) -> Tensor:

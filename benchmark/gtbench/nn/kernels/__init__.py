@@ -10,16 +10,26 @@ from importlib import import_module
 import torch
 from torch import Tensor
 
-_MODULES = ("dense", "products", "entries", "groups")
+_MODULES = ("dense", "products", "bundles", "entries", "groups", "edges")
+
+
+def transformed() -> bool:
+    """Under `torch.func`, where a tensor has no memory of its own to hand to a loop."""
+    return torch._C._are_functorch_transforms_active()
 
 
 def handle(*tensors: Tensor) -> bool:
+    if transformed() or torch.is_autocast_enabled("cpu"):
+        return False
     return all(one.is_cpu and one.dtype == torch.float32 and one.layout == torch.strided for one in tensors)
 
 
 @cache
 def compiled() -> dict[str, Callable[..., None]]:
-    """Imported late, so that a command which trains nothing never loads the compiler."""
+    """Every loop's machine code, loaded here, so that a fork of this process has nothing left to load.
+
+    Imported late, so that a command which trains nothing never loads the compiler.
+    """
     modules = [import_module(f"{__name__}.{name}") for name in _MODULES]
     return {name: getattr(module, name) for module in modules for name in module.__all__}
 

@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import binding
 from numba import njit
 
+from gtbench.nn.kernels.compiling import HAS_WIDE_REGISTERS, kernel
 from gtbench.nn.kernels.lanes import load, plus, pointer, size, store, zeros
 
 __all__ = ["dense_product"]
 
 # Six rows of this many columns fill the registers. Sums have the same order at any width, and so the same result.
-_WIDEST = 64 if binding.get_host_cpu_features().get("avx512f") else 16
+_WIDEST = 64 if HAS_WIDE_REGISTERS else 16
 # The block of the left factor that stays in the cache while the panels pass. Its long side lies along the memory.
 _SHORT, _LONG = 96, 768
 
@@ -84,7 +84,7 @@ def _product(zero: Any, left: Any, right: Any, bias: Any, out: Any) -> None:
     scratch[0] = 0  # its pointers alone would not keep it alive until here
 
 
-@njit("void(f4[:, :, :], f4[:, :, :], f4[::1], f4[:, :, ::1])", cache=True)
+@kernel("void(f4[:, :, :], f4[:, :, :], f4[::1], f4[:, :, ::1])")
 def dense_product(left: Any, right: Any, bias: Any, out: Any) -> None:
     """For a batch of matrices with any strides. `bias` may be empty."""
     width = right.shape[2]

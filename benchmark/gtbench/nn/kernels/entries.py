@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from gtbench.nn.kernels.compiling import kernel
 from gtbench.nn.kernels.lanes import pointer
 
 __all__ = [
     "gathered",
     "masked",
+    "masked_relu",
+    "masked_relu_gradient",
     "normalise_rows",
     "pair_sum",
     "pair_sum_gradient",
@@ -21,21 +23,34 @@ _INDEX, _VALUES = "i4[::1]", "f4[::1]"
 _ANY_ORDER = {"reassoc", "contract"}  # lets sums use vectors, and leaves infinities and NaN their meaning
 
 
-@njit(f"void({_VALUES}, b1[::1], f4, {_VALUES})", cache=True)
+@kernel(f"void({_VALUES}, b1[::1], f4, {_VALUES})")
 def masked(values: Any, keep: Any, scale: Any, out: Any) -> None:
     mask = keep.view(np.uint8)
     for entry in range(len(values)):
         out[entry] = values[entry] * (np.float32(mask[entry]) * scale)
 
 
-@njit(f"void({_VALUES}, {_INDEX}, {_VALUES})", cache=True)
+@kernel(f"void({_VALUES}, b1[::1], f4, {_VALUES})")
+def masked_relu(values: Any, keep: Any, scale: Any, out: Any) -> None:
+    mask = keep.view(np.uint8)
+    for entry in range(len(values)):
+        out[entry] = (np.float32(0) if values[entry] < 0 else values[entry]) * (np.float32(mask[entry]) * scale)
+
+
+@kernel(f"void({_VALUES}, {_VALUES}, f4, {_VALUES})")
+def masked_relu_gradient(result: Any, gradient: Any, scale: Any, out: Any) -> None:
+    for entry in range(len(result)):
+        out[entry] = gradient[entry] * (scale if result[entry] > 0 else np.float32(0))
+
+
+@kernel(f"void({_VALUES}, {_INDEX}, {_VALUES})")
 def gathered(values: Any, order: Any, out: Any) -> None:
     source = pointer(values)
     for entry in range(len(order)):
         out[entry] = source[order[entry]]
 
 
-@njit(f"void({_INDEX}, {_INDEX}, {_VALUES}, {_VALUES}, {_VALUES})", cache=True)
+@kernel(f"void({_INDEX}, {_INDEX}, {_VALUES}, {_VALUES}, {_VALUES})")
 def pair_sum(pointers: Any, columns: Any, left: Any, right: Any, out: Any) -> None:
     targets, rights, result = pointer(columns), pointer(right), pointer(out)
     for row in range(len(left)):
@@ -44,7 +59,7 @@ def pair_sum(pointers: Any, columns: Any, left: Any, right: Any, out: Any) -> No
             result[entry] = own + rights[targets[entry]]
 
 
-@njit(f"void({_INDEX}, {_INDEX}, {_VALUES}, {_VALUES}, {_VALUES})", cache=True)
+@kernel(f"void({_INDEX}, {_INDEX}, {_VALUES}, {_VALUES}, {_VALUES})")
 def pair_sum_gradient(pointers: Any, columns: Any, gradient: Any, left: Any, right: Any) -> None:
     """`right` must hold zeros."""
     targets, rights, values = pointer(columns), pointer(right), pointer(gradient)
@@ -56,7 +71,7 @@ def pair_sum_gradient(pointers: Any, columns: Any, gradient: Any, left: Any, rig
         left[row] = total
 
 
-@njit(f"void({_INDEX}, {_VALUES}, {_VALUES})", cache=True)
+@kernel(f"void({_INDEX}, {_VALUES}, {_VALUES})")
 def subtract_row_maxima(pointers: Any, scores: Any, out: Any) -> None:
     values, result = pointer(scores), pointer(out)
     for row in range(len(pointers) - 1):
@@ -67,7 +82,7 @@ def subtract_row_maxima(pointers: Any, scores: Any, out: Any) -> None:
             result[entry] = values[entry] - largest
 
 
-@njit(f"void({_INDEX}, {_VALUES})", cache=True, fastmath=_ANY_ORDER, error_model="numpy")
+@kernel(f"void({_INDEX}, {_VALUES})", fastmath=_ANY_ORDER, error_model="numpy")
 def normalise_rows(pointers: Any, weights: Any) -> None:
     values = pointer(weights)
     for row in range(len(pointers) - 1):
@@ -79,7 +94,7 @@ def normalise_rows(pointers: Any, weights: Any) -> None:
             values[entry] *= scale
 
 
-@njit(f"void({_INDEX}, {_VALUES}, {_VALUES}, {_VALUES})", cache=True, fastmath=_ANY_ORDER)
+@kernel(f"void({_INDEX}, {_VALUES}, {_VALUES}, {_VALUES})", fastmath=_ANY_ORDER)
 def softmax_gradient(pointers: Any, weights: Any, gradient: Any, out: Any) -> None:
     values, incoming, result = pointer(weights), pointer(gradient), pointer(out)
     for row in range(len(pointers) - 1):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from gtbench.nn.kernels.compiling import kernel
 from gtbench.nn.kernels.lanes import load, plus, pointer, size, store, zeros
 
 __all__ = ["group_mix", "group_scatter", "group_scores"]
@@ -16,7 +17,7 @@ __all__ = ["group_mix", "group_scatter", "group_scores"]
 _SIGNATURE = "void(i8[:, ::1], f4[:, :, :, ::1], f4[:, ::1], f4[:, ::1])"
 
 
-@njit(_SIGNATURE, cache=True)
+@kernel(_SIGNATURE)
 def group_scores(tokens: Any, scores: Any, queries: Any, table: Any) -> None:
     """Fills `scores`. A group's keys are turned first, so that one vector holds eight tokens."""
     (groups, heads, count, length), width, zero = scores.shape, table.shape[1], zeros(8)
@@ -61,7 +62,7 @@ def _mix(zero: Any, tokens: Any, weights: Any, queries: Any, table: Any) -> None
                     store(total, out, (group * count + query) * width + column)
 
 
-@njit(_SIGNATURE, cache=True)
+@kernel(_SIGNATURE)
 def group_mix(tokens: Any, weights: Any, queries: Any, table: Any) -> None:
     """Fills `queries` with the weighted sums of their tokens. A head's width must be a multiple of 8."""
     if table.shape[1] // weights.shape[1] % 16:
@@ -88,7 +89,7 @@ def _scatter(zero: Any, tokens: Any, weights: Any, queries: Any, table: Any) -> 
                     store(total, out, target)
 
 
-@njit(_SIGNATURE, cache=True)
+@kernel(_SIGNATURE)
 def group_scatter(tokens: Any, weights: Any, queries: Any, table: Any) -> None:
     """The transpose of `group_mix`: adds the weighted rows of `queries` to their tokens' rows of `table`."""
     if table.shape[1] // weights.shape[1] % 16:

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from gtbench.nn.kernels.compiling import kernel
 from gtbench.nn.kernels.lanes import add_scaled, dot, load, plus, pointer, prefetch, size, store, zeros
 
-__all__ = ["kept_entries", "sampled_product", "scattered_product", "sparse_product", "tiled_product"]
+__all__ = ["kept_entries", "sampled_product", "scattered_product", "sparse_product"]
 
 _PATTERN, _VALUES, _DENSE = "i4[::1], i4[::1]", "f4[::1]", "f4[:, ::1]"
 # Where each dense row is read this often, a packed copy of the columns in work pays for itself in cache.
@@ -61,7 +62,7 @@ def _slab(zero: Any, matrix: Any, dense: Any, first: int, out: Any) -> int:
     return count
 
 
-@njit(f"void({_PATTERN}, {_VALUES}, {_DENSE}, {_DENSE})", cache=True)
+@kernel(f"void({_PATTERN}, {_VALUES}, {_DENSE}, {_DENSE})")
 def sparse_product(pointers: Any, columns: Any, values: Any, dense: Any, out: Any) -> None:
     matrix, done = (pointers, columns, values), 0
     while done < dense.shape[1]:
@@ -76,35 +77,7 @@ def sparse_product(pointers: Any, columns: Any, values: Any, dense: Any, out: An
             done += _slab(zeros(8), matrix, dense, done, out)
 
 
-@njit
-def _tiled_slab(zero: Any, rows: Any, matrix: Any, dense: Any, first: int, out: Any) -> int:
-    pointers, columns, values = pointer(matrix[0]), pointer(matrix[1]), pointer(matrix[2])
-    lanes, width, source, target = size(zero), dense.shape[1], pointer(dense), pointer(out)
-    scratch = np.empty(len(dense) * lanes + 16, np.float32)
-    table = pointer(scratch[-scratch.ctypes.data % 64 // 4 :])
-    for row in range(len(dense)):
-        store(load(zero, source, row * width + first), table, row * lanes)
-    for segment in range(len(rows)):
-        total = load(zero, target, rows[segment] * width + first)
-        for entry in range(pointers[segment], pointers[segment + 1]):
-            total = plus(total, values[entry], load(zero, table, columns[entry] * lanes))
-        store(total, target, rows[segment] * width + first)
-    scratch[0] = 0
-    return lanes
-
-
-@njit(f"void(i4[::1], {_PATTERN}, {_VALUES}, {_DENSE}, {_DENSE})", cache=True)
-def tiled_product(rows: Any, pointers: Any, columns: Any, values: Any, dense: Any, out: Any) -> None:
-    """Adds each CSR row's product to the row of `out` that `rows` names. The width must be a multiple of 32."""
-    matrix, done = (pointers, columns, values), 0
-    while done < dense.shape[1]:
-        if dense.shape[1] - done >= 64:
-            done += _tiled_slab(zeros(64), rows, matrix, dense, done, out)
-        else:
-            done += _tiled_slab(zeros(32), rows, matrix, dense, done, out)
-
-
-@njit(f"void({_PATTERN}, {_VALUES}, {_DENSE}, {_DENSE})", cache=True)
+@kernel(f"void({_PATTERN}, {_VALUES}, {_DENSE}, {_DENSE})")
 def scattered_product(pointers: Any, columns: Any, values: Any, dense: Any, out: Any) -> None:
     """Adds the transpose's product to `out`, without the transpose. Rows of zeros in `dense` are skipped."""
     width, source, target = dense.shape[1], pointer(dense), pointer(out)
@@ -127,7 +100,7 @@ def scattered_product(pointers: Any, columns: Any, values: Any, dense: Any, out:
                 add_scaled(target, place, factors[entry], source, row * width + whole, width - whole)
 
 
-@njit(f"void({_PATTERN}, {_DENSE}, {_DENSE}, {_VALUES})", cache=True)
+@kernel(f"void({_PATTERN}, {_DENSE}, {_DENSE}, {_VALUES})")
 def sampled_product(pointers: Any, columns: Any, left: Any, right: Any, out: Any) -> None:
     width, starts, targets, result = left.shape[1], pointer(pointers), pointer(columns), pointer(out)
     lefts, rights = pointer(left), pointer(right)
@@ -139,7 +112,7 @@ def sampled_product(pointers: Any, columns: Any, left: Any, right: Any, out: Any
             result[entry] = dot(lefts, row * width, rights, targets[entry] * width, width)
 
 
-@njit(f"void({_PATTERN}, {_VALUES}, b1[::1], i8, f4, {_PATTERN}, {_VALUES})", cache=True)
+@kernel(f"void({_PATTERN}, {_VALUES}, b1[::1], i8, f4, {_PATTERN}, {_VALUES})")
 def kept_entries(
     pointers: Any,
     columns: Any,

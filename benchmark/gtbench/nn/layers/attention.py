@@ -6,19 +6,13 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from gtbench.nn import kernels
-from gtbench.nn.layers.dense import Linear
+from gtbench.nn.layers.dense import Linear, linear
+from gtbench.nn.layers.edges import DotAttention
 from gtbench.nn.layers.entries import softmax_of_rows
-from gtbench.nn.layers.heads import (
-    SHORT_SEQUENCE,
-    has_loops,
-    head_mix,
-    head_scores,
-    merge_heads,
-    mix_by_index,
-    scores_by_index,
-    split_heads,
-)
+from gtbench.nn.layers.heads import SHORT_SEQUENCE, head_mix, head_scores, merge_heads, split_heads
+from gtbench.nn.layers.interleaving import LANES, Interleaving
 from gtbench.nn.layers.masks import Dropout, dropout
+from gtbench.nn.layers.pattern import Pattern
 
 _SCORES_AT_ONCE = 2**25
 
@@ -49,6 +43,9 @@ class Attention(nn.Module):
     def forward(self, z: Tensor, key_bias: Tensor | None = None) -> Tensor:
         """`z` is batch × tokens × h. `key_bias` (batch × tokens) is added to each key's scores: -inf masks it."""
         query, key, value = self.query(z), self.key(z), self.value(z)
+        if key_bias is not None and (blind := key_bias.isneginf().all(dim=1, keepdim=True)).any():
+            # As in torch, a sequence whose keys are all masked mixes nothing.
+            key_bias, value = key_bias.masked_fill(blind, 0), value.masked_fill(blind.unsqueeze(2), 0)
         bias = None if key_bias is None else key_bias[:, None, None, :]
         batch, length, _ = z.shape
         scores_a_query = batch * self.heads * length
@@ -74,16 +71,25 @@ class Attention(nn.Module):
         Keys and values are computed once for each row of the table.
         """
         distinct, repeats = distinct_values(queries, len(table))
-        query = (self.query(table.index_select(0, distinct)) * self.scale).index_select(0, repeats)
-        key, value = self.key(table), self.value(table)
-        if not has_loops(self.heads, table):
-            query = query.unflatten(0, (len(tokens), -1))
-            weights = self._weights(head_scores(query, functional.embedding(tokens, key), self.heads))
-            return self.output(head_mix(weights, functional.embedding(tokens, value)).flatten(0, 1))
-        if tokens.min() < 0 or tokens.max() >= len(table):
-            raise IndexError(f"tokens must be rows of the table, which has {len(table)}")
-        weights = self._weights(scores_by_index(query, key, tokens, self.heads))
-        return self.output(mix_by_index(weights, value, tokens))
+        asking, probability = table.index_select(0, distinct), self.probability if self.training else 0
+        if LANES % self.heads or probability >= 1 or not len(queries) or not kernels.handle(table, self.query.weight):
+            query = (self.query(asking) * self.scale).index_select(0, repeats).unflatten(0, (len(tokens), -1))
+            key, value = (functional.embedding(tokens, layer(table)) for layer in (self.key, self.value))
+            return self.output(head_mix(self._weights(head_scores(query, key, self.heads)), value).flatten(0, 1))
+        # The weights are interleaved, which costs less than doing so to the rows.
+        layout = Interleaving(table.shape[1], self.heads)
+
+        def project(layer: Linear, z: Tensor) -> Tensor:
+            return linear(z, layout(layer.weight.T).T, None if layer.bias is None else layout(layer.bias[None])[0])
+
+        query = project(self.query, asking).index_select(0, repeats)
+        edges = Pattern.of_lists(tokens.repeat_interleave(len(queries) // len(tokens), dim=0), len(table))
+        attention, scale = (
+            DotAttention([edges], self.heads, dropout=probability),
+            torch.full_like(query[:1], self.scale),
+        )
+        mixed = attention(query, project(self.key, table), project(self.value, table), scale)
+        return linear(mixed, layout(self.output.weight), self.output.bias)
 
     def _weights(self, scores: Tensor) -> Tensor:
         """The mask is drawn query by query, so that it does not depend on how the queries are grouped."""

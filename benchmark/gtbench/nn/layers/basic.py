@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from gtbench.nn.graph import Graph
-from gtbench.nn.layers.dense import Linear, product
+from gtbench.nn.layers.dense import Linear
+from gtbench.nn.layers.edges import additive_attention
 from gtbench.nn.layers.features import FeatureLinear, Features
 from gtbench.nn.layers.masks import Dropout
 from gtbench.nn.layers.operators import adjacency
@@ -72,16 +73,9 @@ class GATLayer(nn.Module):
         self.scorers = nn.Parameter(torch.empty(2, width).uniform_(-bound, bound))  # u and v
 
     def forward(self, z: Tensor | Features, nodes: Tensor | None = None) -> Tensor:
-        y = self.projection(z)
-        if self.heads == 1:
-            return self._attend(y, self.scorers, nodes)
-        heads = zip(y.chunk(self.heads, 1), self.scorers.chunk(self.heads, 1), strict=True)
-        return torch.cat([self._attend(*head, nodes) for head in heads], dim=1)
-
-    def _attend(self, y: Tensor, scorers: Tensor, nodes: Tensor | None) -> Tensor:
-        edges, (own, neighbour) = self.operator.rows(nodes).pattern, product(y, scorers.T).T
-        scores = nn.functional.leaky_relu(edges.pair_sum(own if nodes is None else own[nodes], neighbour), 0.2)
-        return edges.multiply(edges.softmax(scores), y)
+        return additive_attention(
+            self.operator.rows(nodes).pattern, self.projection(z), self.scorers, self.heads, nodes
+        )
 
 
 class Perceptron(nn.Module):
@@ -99,7 +93,7 @@ class Perceptron(nn.Module):
             _initialise_glorot(self.second)
 
     def forward(self, nodes: Tensor | None = None) -> Tensor:
-        return self.second(self.dropout(self.first(nodes).relu_()))
+        return self.second(self.dropout.after_relu(self.first(nodes)))
 
 
 def _initialise_glorot(linear: nn.Linear | FeatureLinear) -> None:

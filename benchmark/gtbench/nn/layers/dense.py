@@ -17,6 +17,8 @@ _NO_BIAS = np.zeros(0, np.float32)
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right`, for two matrices or two equal batches of them."""
+    if left.dim() == right.dim() == 4 and left.shape[:2] == right.shape[:2]:
+        return product(left.flatten(0, 1), right.flatten(0, 1)).unflatten(0, left.shape[:2])
     return _apply(left, right, None) if _suits(left, right) else left @ right
 
 
@@ -24,12 +26,15 @@ class Linear(nn.Linear):
     """`torch.nn.Linear`, faster on a CPU."""
 
     def forward(self, z: Tensor) -> Tensor:
-        if z.numel() * self.out_features < _WORTH_A_CALL or z.shape[-1] != self.weight.shape[1]:
-            return super().forward(z)
-        if not (loop_is_faster() and kernels.handle(z, self.weight)):
-            return super().forward(z)
-        result = _apply(z.reshape(-1, z.shape[-1]), self.weight.T, self.bias)
-        return result if z.dim() == 2 else result.view(*z.shape[:-1], -1)
+        return linear(z, self.weight, self.bias)
+
+
+def linear(z: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    small = z.numel() * len(weight) < _WORTH_A_CALL
+    if small or z.shape[-1] != weight.shape[1] or not (loop_is_faster() and kernels.handle(z, weight)):
+        return nn.functional.linear(z, weight, bias)
+    result = _apply(z.reshape(-1, z.shape[-1]), weight.T, bias)
+    return result if z.dim() == 2 else result.view(*z.shape[:-1], -1)
 
 
 @cache

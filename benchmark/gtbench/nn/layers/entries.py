@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from gtbench.nn import kernels
 
@@ -18,9 +17,11 @@ class PairSum(torch.autograd.Function):
         return result
 
     @staticmethod
-    @once_differentiable
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         left, right = map(gradients[0].new_zeros, context.sizes)
+        if torch.is_grad_enabled():  # a second derivative is wanted, which the loop cannot give
+            rows, columns = torch.repeat_interleave(context.pattern[0].diff()), context.pattern[1]
+            return None, None, left.index_add(0, rows, gradients[0]), right.index_add(0, columns, gradients[0])
         kernels.run("pair_sum_gradient", *context.pattern, gradients[0], left, right)
         return None, None, left, right
 
@@ -35,9 +36,11 @@ class _Softmax(torch.autograd.Function):
         return weights
 
     @staticmethod
-    @once_differentiable
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         pointers, weights = context.saved_tensors
+        if torch.is_grad_enabled():
+            rows, weighted = torch.repeat_interleave(pointers.diff()), weights * gradients[0]
+            return None, weighted - weights * weights.new_zeros(len(pointers) - 1).index_add(0, rows, weighted)[rows]
         result = torch.empty_like(weights)
         kernels.run("softmax_gradient", pointers, weights, gradients[0], result)
         return None, result

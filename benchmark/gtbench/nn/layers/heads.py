@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gtbench.nn import kernels
+from gtbench.nn.layers.dense import product
 
 SHORT_SEQUENCE = 32
 _LOOPS = ("group_scores", "group_mix", "group_scatter")
@@ -23,32 +24,29 @@ def merge_heads(z: Tensor) -> Tensor:
 def head_scores(query: Tensor, key: Tensor, heads: int) -> Tensor:
     """Each head's QKᵀ: two of batch × tokens × h give batch × heads × tokens × tokens."""
     if key.shape[1] >= SHORT_SEQUENCE or len(query) != len(key) or not has_loops(heads, query, key):
-        return split_heads(query, heads) @ split_heads(key, heads).mT
-    return scores_by_index(query.flatten(0, 1), key.flatten(0, 1), _own_tokens(key), heads)
+        return _long_product(split_heads(query, heads), split_heads(key, heads).mT)
+    queries, table = query.flatten(0, 1), key.flatten(0, 1)
+    shapes = (len(key), heads, query.shape[1], key.shape[1]), queries.shape, table.shape
+    return _Contraction.apply(_own_tokens(key), shapes, None, queries, table)
 
 
 def head_mix(weights: Tensor, value: Tensor) -> Tensor:
     """Each head's weights times its columns of `value`, as batch × tokens × h."""
     batch, heads, queries, length = weights.shape
     if length >= SHORT_SEQUENCE or not has_loops(heads, value, weights):
-        return merge_heads(weights @ split_heads(value, heads))
-    return mix_by_index(weights, value.flatten(0, 1), _own_tokens(value)).view(batch, queries, -1)
+        return merge_heads(_long_product(weights, split_heads(value, heads)))
+    table = value.flatten(0, 1)
+    shapes = weights.shape, (batch * queries, table.shape[1]), table.shape
+    return _Contraction.apply(_own_tokens(value), shapes, weights, None, table).view(batch, queries, -1)
+
+
+def _long_product(left: Tensor, right: Tensor) -> Tensor:
+    """The loop prepares each matrix of a batch anew, which does not pay for a few rows."""
+    return product(left, right) if left.shape[-2] >= SHORT_SEQUENCE else left @ right
 
 
 def has_loops(heads: int, z: Tensor, *others: Tensor) -> bool:
     return z.shape[-1] % (8 * heads) == 0 and z.numel() > 0 and kernels.handle(z, *others)
-
-
-def scores_by_index(queries: Tensor, table: Tensor, tokens: Tensor, heads: int) -> Tensor:
-    """The queries form `len(tokens)` equal groups, and group g has the rows `tokens[g]` of `table` as its keys."""
-    groups, length = tokens.shape
-    shapes = (groups, heads, len(queries) // groups, length), queries.shape, table.shape
-    return _Contraction.apply(tokens, shapes, None, queries, table)
-
-
-def mix_by_index(weights: Tensor, table: Tensor, tokens: Tensor) -> Tensor:
-    shapes = weights.shape, (len(weights) * weights.shape[2], table.shape[1]), table.shape
-    return _Contraction.apply(tokens, shapes, weights, None, table)
 
 
 def _own_tokens(z: Tensor) -> Tensor:

@@ -35,20 +35,15 @@ class _Smooth(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, operator: SparseMatrix, z: Tensor, hops: int, restart: float) -> Tensor:
-        context.transposed = operator._transposed_product, hops, restart
-        return _iterate(z, operator.__matmul__, hops, restart)
+        context.settings, smoothed = (operator, hops, restart), z
+        for _ in range(hops):
+            smoothed = operator._product(smoothed, 1 - restart, z if restart else None, restart)
+        return smoothed
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return None, _iterate(gradients[0], *context.transposed), None, None
-
-
-def _iterate(z: Tensor, multiply: Callable[[Tensor], Tensor], hops: int, restart: float) -> Tensor:
-    width = z.shape[1]
-    smoothed = z = nn.functional.pad(z, (0, -width % 8)) if width % 8 else z  # whole vectors are faster
-    for _ in range(hops):
-        smoothed = multiply(smoothed).lerp_(z, restart) if restart else multiply(smoothed)
-    return smoothed[:, :width].clone() if width % 8 else smoothed
+        operator, hops, restart = context.settings
+        return None, _Smooth.apply(operator._transposed, gradients[0].contiguous(), hops, restart), None, None
 
 
 def polynomial_terms(operator: SparseMatrix, z: Tensor, hops: int, chebyshev: bool = False) -> Iterator[Tensor]:

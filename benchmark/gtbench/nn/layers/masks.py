@@ -25,12 +25,12 @@ def keep_mask(count: int, probability: float) -> np.ndarray:
 def dropout(x: Tensor, probability: float, training: bool = True) -> Tensor:
     if not training or probability == 0:
         return x
-    if x.device.type != "cpu" or probability >= 1:
+    if x.device.type != "cpu" or probability >= 1 or kernels.transformed():
         return nn.functional.dropout(x, probability)
     keep, scale = keep_mask(x.numel(), probability), 1 / (1 - probability)
     if kernels.handle(x):
         return _Masked.apply(x, keep, scale)
-    return x * torch.from_numpy(keep * np.float32(scale)).view(x.shape)
+    return (x * torch.from_numpy(keep * np.float32(scale)).view(x.shape)).to(x.dtype)
 
 
 class _Masked(torch.autograd.Function):
@@ -45,6 +45,26 @@ class _Masked(torch.autograd.Function):
         return _Masked.apply(gradients[0], *context.mask), None, None
 
 
+class _MaskedReLU(torch.autograd.Function):
+    """The result is positive just where the gradient passes, so no mask is kept."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, probability: float) -> Tensor:
+        context.scale, result = 1 / (1 - probability), x.new_empty(x.shape)
+        kernels.run("masked_relu", x.reshape(-1), keep_mask(x.numel(), probability), context.scale, result.view(-1))
+        context.save_for_backward(result)
+        return result
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (gradient,), (result,) = gradients, context.saved_tensors
+        if torch.is_grad_enabled() or not kernels.handle(gradient):
+            return torch.where(result > 0, gradient * context.scale, 0), None
+        out = torch.empty_like(result)
+        kernels.run("masked_relu_gradient", result.view(-1), gradient.reshape(-1), context.scale, out.view(-1))
+        return out, None
+
+
 class Dropout(nn.Module):
     """`torch.nn.Dropout`, several times faster on a CPU."""
 
@@ -54,3 +74,9 @@ class Dropout(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return dropout(x, self.p, self.training)
+
+    def after_relu(self, x: Tensor) -> Tensor:
+        """Drop(ReLU(x)) in one pass."""
+        if self.training and 0 < self.p < 1 and kernels.handle(x):
+            return _MaskedReLU.apply(x, self.p)
+        return self(x.relu())

@@ -65,7 +65,7 @@ class Pattern:
         return left.index_select(0, self.rows) + right.index_select(0, self.columns)
 
     def row_sums(self, values: Tensor) -> Tensor:
-        return torch.segment_reduce(values, "sum", offsets=self.pointers)
+        return _RowSums.apply(self, values)
 
     def softmax(self, scores: Tensor) -> Tensor:
         """Softmax over each row's entries."""
@@ -97,7 +97,7 @@ class Pattern:
 
     def _transposed_product(self, values: Tensor, dense: Tensor) -> Tensor:
         pattern, order = self.transposed
-        return pattern._product(_reordered(values, order), dense)
+        return pattern.multiply(_reordered(values, order), dense)
 
     def _sampled(self, left: Tensor, right: Tensor) -> Tensor:
         self._require(left, self.shape[0])
@@ -119,7 +119,7 @@ class Pattern:
 
 
 def _reordered(values: Tensor, order: Tensor) -> Tensor:
-    if not kernels.handle(values):
+    if (values.requires_grad and torch.is_grad_enabled()) or not kernels.handle(values):
         return values.index_select(0, order)
     result = values.new_empty(len(order))
     kernels.run("gathered", values, order, result)
@@ -136,8 +136,21 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (gradient,), (values, dense), (_, *needed) = gradients, context.saved_tensors, context.needs_input_grad
-        for_values = context.pattern._sampled(gradient, dense) if needed[0] else None
+        for_values = context.pattern.sample(gradient, dense) if needed[0] else None
         return None, for_values, context.pattern._transposed_product(values, gradient) if needed[1] else None
+
+
+class _RowSums(torch.autograd.Function):
+    """torch's `segment_reduce` has no second derivative."""
+
+    @staticmethod
+    def forward(context: Any, pattern: Pattern, values: Tensor) -> Tensor:
+        context.pattern = pattern
+        return torch.segment_reduce(values, "sum", offsets=pattern.pointers)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return None, gradients[0].index_select(0, context.pattern.rows)
 
 
 class _SampledProduct(torch.autograd.Function):
@@ -150,4 +163,4 @@ class _SampledProduct(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (gradient,), (left, right) = gradients, context.saved_tensors
-        return None, context.pattern._product(gradient, right), context.pattern._transposed_product(gradient, left)
+        return None, context.pattern.multiply(gradient, right), context.pattern._transposed_product(gradient, left)

@@ -3,12 +3,12 @@
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
 from gtbench.nn import kernels
+from gtbench.nn.layers.bundles import MOST_COLUMNS, Bundles, bundled
 from gtbench.nn.layers.masks import dropout, keep_mask
 from gtbench.nn.layers.pattern import Pattern
 from gtbench.nn.layers.reuse import Recent
@@ -29,7 +29,11 @@ class SparseMatrix:
     def __matmul__(self, dense: Tensor) -> Tensor:
         if not (dense.requires_grad and torch.is_grad_enabled()):
             return self._product(dense)
-        return _Product.apply(self, dense)
+        return _Product.apply(self, dense, 1, None, 0)
+
+    def blended(self, dense: Tensor, start: Tensor, share: float) -> Tensor:
+        """(1 − share) · matrix @ dense + share · start, in one pass."""
+        return _Product.apply(self, dense, 1 - share, start, share)
 
     def rows(self, nodes: Tensor | None) -> "SparseMatrix":
         """These rows alone, for a last layer whose other rows nobody reads. None is all of them."""
@@ -58,43 +62,50 @@ class SparseMatrix:
     def _in_scipy(self) -> sparse.csr_array:
         return sparse.csr_array((self.values.cpu().numpy(), *self.pattern._structure), self.pattern.shape)
 
-    @cached_property
+    @property
     def _transposed(self) -> "SparseMatrix":
+        return self if self._symmetric else self._flipped
+
+    @cached_property
+    def _flipped(self) -> "SparseMatrix":
         return SparseMatrix(self._in_scipy().T.tocsr(), self.pattern.device)
 
-    def _transposed_product(self, dense: Tensor) -> Tensor:
-        return (self if self._symmetric else self._transposed) @ dense
-
-    def _product(self, dense: Tensor) -> Tensor:
+    def _product(self, dense: Tensor, scale: float = 1, start: Tensor | None = None, share: float = 0) -> Tensor:
+        """scale · matrix · dense + share · start, without a gradient."""
         rows, columns = self.pattern.shape
         self.pattern._require(dense, columns)
-        if dense.shape[1] % 32 or len(self.values) <= _TILED_FROM * rows * columns or not kernels.handle(dense):
-            return self.pattern._product(self.values, dense)
-        result = dense.new_zeros(rows, dense.shape[1])
-        kernels.run("tiled_product", *self._tiles, dense, result)
-        return result
+        if start is not None:
+            self.pattern._require(start, rows, dense.shape[1])
+        if columns <= MOST_COLUMNS and rows and kernels.handle(dense, dense if start is None else start):
+            result = dense.new_empty(rows, dense.shape[1])
+            kernels.run(
+                "bundled_product", *self._bundles, dense, scale, result if start is None else start, share, result
+            )
+            return result
+        result = self.pattern._product(self.values, dense)
+        result = result if scale == 1 else result.mul_(scale)
+        return result if start is None else result.add_(start.detach(), alpha=share)
 
     @cached_property
-    def _tiles(self) -> tuple[np.ndarray, ...]:
-        """Each tile's parts of rows, in turn: the row that each belongs to, then CSR's three arrays over them."""
-        entries, across = self._in_scipy().tocoo(), -(-self.pattern.shape[1] // _TILE_COLUMNS)
-        tile = entries.row // _TILE_ROWS * across + entries.col // _TILE_COLUMNS
-        parts = sparse.csr_array((entries.data, (tile * _TILE_ROWS + entries.row % _TILE_ROWS, entries.col)))
-        filled = np.flatnonzero(np.diff(parts.indptr))
-        rows = filled // (_TILE_ROWS * across) * _TILE_ROWS + filled % _TILE_ROWS
-        indices = rows, np.append(parts.indptr[filled], parts.nnz), parts.indices
-        return *(array.astype(np.int32, copy=False) for array in indices), parts.data
+    def _bundles(self) -> Bundles:
+        rows, columns = self.pattern.shape
+        tiled = len(self.values) > _TILED_FROM * rows * columns
+        return bundled(self._in_scipy(), _TILE_ROWS, _TILE_COLUMNS if tiled else max(1, columns))
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, matrix: SparseMatrix, dense: Tensor) -> Tensor:
-        context.matrix = matrix
-        return matrix._product(dense)
+    def forward(
+        context: Any, matrix: SparseMatrix, dense: Tensor, scale: float, start: Tensor | None, share: float
+    ) -> Tensor:
+        context.factors = matrix, scale, share
+        return matrix._product(dense, scale, start, share)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return None, context.matrix._transposed_product(gradients[0])
+        (gradient,), (matrix, scale, share), needed = gradients, context.factors, context.needs_input_grad
+        for_dense = _Product.apply(matrix._transposed, gradient, scale, None, 0) if needed[1] else None
+        return None, for_dense, None, gradient * share if needed[3] else None, None
 
 
 class _PassingProduct(torch.autograd.Function):
