@@ -18,7 +18,7 @@ from scipy.sparse.linalg import eigsh
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, Stage, decay, depth, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, GCNLayer, Linear, Pattern, adjacency, edge_attention
+from gtbench.nn import Dropout, EdgeAttention, FeatureLinear, GCNLayer, Linear, Pattern, adjacency
 
 DRAWS = 100
 WARMUP = 5
@@ -67,13 +67,12 @@ def expander(count: int, permutations: int) -> Tensor:
 class SparseAttention(nn.Module):
     def __init__(self, hidden: int, heads: int) -> None:
         super().__init__()
-        self.heads, self.scale = heads, (hidden // heads) ** -0.5
+        self.scale = (hidden // heads) ** -0.5
         self.query, self.key, self.value, self.edge = (Linear(hidden, hidden, bias=False) for _ in range(4))
 
-    def forward(self, z: Tensor, edges: list[Pattern], types: Tensor) -> Tensor:
-        """`edges` and the rows of `types` hold each type's edges and its vector."""
-        vectors = self.edge(types) * self.scale
-        return edge_attention(edges, self.query(z), self.key(z), self.value(z), vectors, self.heads, clip=5)
+    def forward(self, z: Tensor, attend: EdgeAttention, types: Tensor) -> Tensor:
+        """`types` has a vector for each type of edge."""
+        return attend(self.query(z), self.key(z), self.value(z), self.edge(types) * self.scale)
 
 
 class Layer(nn.Module):
@@ -87,9 +86,9 @@ class Layer(nn.Module):
             Linear(hidden, 2 * hidden), nn.ReLU(), self.dropout, Linear(2 * hidden, hidden), self.dropout
         )
 
-    def forward(self, z: Tensor, edges: list[Pattern], types: Tensor) -> Tensor:
+    def forward(self, z: Tensor, attend: EdgeAttention, types: Tensor) -> Tensor:
         local = self.local_norm(z + self.dropout(self.local(z)))
-        u = local + self.attention_norm(z + self.dropout(self.attention(z, edges, types)))
+        u = local + self.attention_norm(z + self.dropout(self.attention(z, attend, types)))
         widen, _, _, narrow, _ = self.feed_forward
         return self.norm(u + self.dropout(narrow(self.dropout.after_relu(widen(u)))))
 
@@ -117,8 +116,8 @@ class Exphormer(Model):
         super().__init__(graph, config)
         hidden, neighbours = config.hidden, expander(graph.num_nodes, config.permutations).to(graph.device)
         edges = adjacency(graph, "none", loops=1 if config.loops else 0).pattern
-        self.edges = [edges, Pattern.of_lists(neighbours, graph.num_nodes)]
-        self.types = nn.Parameter(torch.randn(len(self.edges), hidden))
+        self.attend = EdgeAttention([edges, Pattern.of_lists(neighbours, graph.num_nodes)], config.heads, clip=5)
+        self.types = nn.Parameter(torch.randn(2, hidden))
         self.input = FeatureLinear(graph, hidden, dropout=config.input_dropout)
         self.encoder = nn.Sequential(
             Linear(hidden, hidden, bias=False), nn.BatchNorm1d(hidden), Dropout(config.dropout), nn.ReLU()
@@ -129,7 +128,7 @@ class Exphormer(Model):
     def forward(self, nodes: Tensor) -> Tensor:
         z = nn.functional.normalize(self.encoder(self.input()))
         for layer in self.layers:
-            z = layer(z, self.edges, self.types)
+            z = layer(z, self.attend, self.types)
         return self.head(z[nodes])
 
     def optimizer(self) -> torch.optim.Optimizer:

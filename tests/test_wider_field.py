@@ -167,7 +167,9 @@ def test_the_search_reaches_the_authors_settings(name, published):
 def test_exphormer_is_its_equations_one_edge_at_a_time(loops):
     model = shaken(make("exphormer", SOME_ISOLATED, hidden=H, layers=2, heads=2, loops=loops))
     model.types.data *= 5  # so that some scores are clipped
-    target, source = (torch.cat([getattr(one, end) for one in model.edges]).long() for end in ("rows", "columns"))
+    target, source = (
+        torch.cat([getattr(one, end) for one in model.attend.edges]).long() for end in ("rows", "columns")
+    )
     edges = dense_operator("none", 1 if loops else 0, SOME_ISOLATED).nonzero().T
     kind = (torch.arange(len(target)) >= edges.shape[1]).long()
     assert torch.equal(torch.stack([target, source])[:, kind == 0], edges) and kind.sum() == 6 * N
@@ -191,10 +193,10 @@ def test_exphormers_attention_with_neutral_edges_is_pygs_transformer_conv():
     model, z = make("exphormer", hidden=H, heads=2), torch.randn(N, H)
     attention = model.layers[0].attention
     attention.edge.weight.data = torch.eye(H)
-    edges = torch.cat([torch.stack([one.columns, one.rows]) for one in model.edges], dim=1).long()
+    edges = torch.cat([torch.stack([one.columns, one.rows]) for one in model.attend.edges], dim=1).long()
     weights = {f"lin_{name}.weight": getattr(attention, name).weight for name in ("query", "key", "value")}
     expected = functional_call(pyg.TransformerConv(H, 8, 2, root_weight=False, bias=False), weights, (z, edges))
-    close(attention(z, model.edges, torch.ones(2, H)), expected)
+    close(attention(z, model.attend, torch.ones(2, H)), expected)
 
 
 def test_the_expander_is_regular_symmetric_and_expands_and_the_schedule_is_the_authors():

@@ -3,7 +3,7 @@
 from gtbench.nn.layers.attention import Attention, EncoderBlock
 from gtbench.nn.layers.basic import GATLayer, GCNLayer, Perceptron, Projection, initialise_normal
 from gtbench.nn.layers.dense import Linear, product
-from gtbench.nn.layers.edges import edge_attention
+from gtbench.nn.layers.edges import EdgeAttention
 from gtbench.nn.layers.features import FeatureLinear, Features
 from gtbench.nn.layers.heads import head_mix, head_scores, merge_heads, split_heads
 from gtbench.nn.layers.hops import HopTokens, SmoothedLinear, polynomial_terms, smooth
@@ -21,6 +21,7 @@ __all__ = [
     "EXACT_UP_TO",
     "Attention",
     "Dropout",
+    "EdgeAttention",
     "EncoderBlock",
     "FeatureLinear",
     "Features",
@@ -35,7 +36,6 @@ __all__ = [
     "Projection",
     "SmoothedLinear",
     "adjacency",
-    "edge_attention",
     "eigenpairs",
     "head_mix",
     "head_scores",

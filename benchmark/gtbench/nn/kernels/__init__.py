@@ -10,7 +10,7 @@ from importlib import import_module
 import torch
 from torch import Tensor
 
-_MODULES = ("dense", "products", "bundles", "entries", "groups", "edges")
+_MODULES = ("dense", "products", "bundles", "entries", "groups", "edges", "softmax")
 
 
 def transformed() -> bool:

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from numba import njit
-
-from gtbench.nn.kernels.compiling import HAS_WIDE_REGISTERS, kernel
-from gtbench.nn.kernels.lanes import aligned, load, load_first, plus, pointer, size, store, store_first, zeros
+from gtbench.nn.kernels.compiling import HAS_WIDE_REGISTERS, helper, inlined, kernel
+from gtbench.nn.kernels.lanes import aligned, load, load_first, plus, pointer, prefetch, size, store, store_first, zeros
 
 __all__ = ["bundled_product"]
 
@@ -13,7 +11,7 @@ __all__ = ["bundled_product"]
 _TOGETHER_UP_TO = 64 if HAS_WIDE_REGISTERS else 16
 
 
-@njit(forceinline=True)
+@inlined
 def _add(zero: Any, total: Any, row: int, result: Any) -> None:
     """A row's first piece, which is marked as ~row, starts from its share of `start`. The others add to `out`."""
     out, start, scale, share, first, count, width = result
@@ -25,7 +23,7 @@ def _add(zero: Any, total: Any, row: int, result: Any) -> None:
         store_first(plus(total, factor, load_first(zero, source, place, count)) if factor else total, out, place, count)
 
 
-@njit
+@helper
 def _slab(zero: Any, matrix: Any, dense: Any, first: int, scale: Any, start: Any, share: Any, out: Any) -> int:
     """As many columns of the product as a vector holds, from `first` on. Returns how many that was."""
     rows, steps, columns, values = pointer(matrix[0]), pointer(matrix[1]), pointer(matrix[2]), pointer(matrix[3])
@@ -38,6 +36,11 @@ def _slab(zero: Any, matrix: Any, dense: Any, first: int, scale: Any, start: Any
     result = (pointer(out), pointer(start), scale, share, first, count, width)
     for bundle in range(len(matrix[1]) - 1):
         begin, end = 4 * steps[bundle], 4 * steps[bundle + 1]
+        for piece in range(4 * bundle, 4 * bundle + 4):  # the processor cannot foresee this order of rows
+            place = max(rows[piece], ~rows[piece]) * width + first
+            prefetch(zero, result[0], place)
+            if share:
+                prefetch(zero, result[1], place)
         if lanes > _TOGETHER_UP_TO:
             for piece in range(4):
                 total = zero

@@ -12,6 +12,9 @@ from numba import njit
 # Thirty-two registers of 16 floats. Other processors have a quarter of that room.
 HAS_WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
 _LANES_DIGEST = hashlib.sha256(Path(__file__).with_name("lanes.py").read_bytes()).hexdigest()[:8]
+# For what loops alone call. Entry points for Python would take longer to compile than the code itself.
+helper = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inlined = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
 
 def kernel(signature: str, **options: Any) -> Callable[[Any], Any]:

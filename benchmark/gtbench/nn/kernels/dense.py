@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from gtbench.nn.kernels.compiling import HAS_WIDE_REGISTERS, kernel
+from gtbench.nn.kernels.compiling import HAS_WIDE_REGISTERS, helper, kernel
 from gtbench.nn.kernels.lanes import load, plus, pointer, size, store, zeros
 
 __all__ = ["dense_product"]
@@ -16,7 +15,7 @@ _WIDEST = 64 if HAS_WIDE_REGISTERS else 16
 _SHORT, _LONG = 96, 768
 
 
-@njit
+@helper
 def _panel(zero: Any, left: Any, panel: Any, bias: Any, out: Any, first: int, spare: Any, fresh: bool) -> None:
     """Adds `left` times the panel to the columns of `out` from `first` on. A fresh sum starts from the bias."""
     (rows, depth), lanes, width = left.shape, size(zero), out.shape[1]
@@ -56,7 +55,7 @@ def _panel(zero: Any, left: Any, panel: Any, bias: Any, out: Any, first: int, sp
                 result[(row + index) * width + first + column] = spare[index * lanes + column]
 
 
-@njit
+@helper
 def _product(zero: Any, left: Any, right: Any, bias: Any, out: Any) -> None:
     (rows, inner), width, lanes = left.shape, right.shape[1], size(zero)
     padded, down, across = -(-width // lanes) * lanes, right.strides[0] // 4, right.strides[1] // 4

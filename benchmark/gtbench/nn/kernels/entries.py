@@ -15,12 +15,30 @@ __all__ = [
     "normalise_rows",
     "pair_sum",
     "pair_sum_gradient",
+    "random_mask",
     "softmax_gradient",
     "subtract_row_maxima",
 ]
 
 _INDEX, _VALUES = "i4[::1]", "f4[::1]"
 _ANY_ORDER = {"reassoc", "contract"}  # lets sums use vectors, and leaves infinities and NaN their meaning
+
+
+@kernel("void(u8[::1], u1, b1[::1])")
+def random_mask(state: Any, threshold: int, keep: Any) -> None:
+    """True where the next bytes of NumPy's SFC64 generator reach the threshold. Its `state` moves on."""
+    words, (a, b, c, counter) = np.empty(512, np.uint64), state
+    drawn, one = words.view(np.uint8), np.uint64(1)
+    for start in range(0, len(keep), len(drawn)):
+        part = keep[start : start + len(drawn)]
+        for place in range((len(part) + 7) // 8):
+            word = a + b + counter
+            a, b = b ^ (b >> np.uint64(11)), c + (c << np.uint64(3))
+            c, counter = ((c << np.uint64(24)) | (c >> np.uint64(40))) + word, counter + one
+            words[place] = word
+        for place in range(len(part)):
+            part[place] = drawn[place] >= threshold
+    state[0], state[1], state[2], state[3] = a, b, c, counter
 
 
 @kernel(f"void({_VALUES}, b1[::1], f4, {_VALUES})")

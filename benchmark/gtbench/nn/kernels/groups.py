@@ -7,9 +7,8 @@ groups × heads × queries × tokens.
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from gtbench.nn.kernels.compiling import kernel
+from gtbench.nn.kernels.compiling import helper, kernel
 from gtbench.nn.kernels.lanes import load, plus, pointer, size, store, zeros
 
 __all__ = ["group_mix", "group_scatter", "group_scores"]
@@ -45,7 +44,7 @@ def group_scores(tokens: Any, scores: Any, queries: Any, table: Any) -> None:
     scratch[0] = 0  # its pointer alone would not keep it alive until here
 
 
-@njit
+@helper
 def _mix(zero: Any, tokens: Any, weights: Any, queries: Any, table: Any) -> None:
     (groups, heads, count, length), width = weights.shape, table.shape[1]
     part, index, factors = width // heads, pointer(tokens), pointer(weights)
@@ -71,7 +70,7 @@ def group_mix(tokens: Any, weights: Any, queries: Any, table: Any) -> None:
         _mix(zeros(16), tokens, weights, queries, table)
 
 
-@njit
+@helper
 def _scatter(zero: Any, tokens: Any, weights: Any, queries: Any, table: Any) -> None:
     (groups, heads, count, length), width = weights.shape, table.shape[1]
     part, index, factors = width // heads, pointer(tokens), pointer(weights)

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, overload, register_model
+
+from gtbench.nn.kernels.compiling import inlined
 
 _INDEX = ir.IntType(32)
 
@@ -40,11 +42,10 @@ def _shuffled(builder: Any, vector: Any, places: list[int]) -> Any:
 
 
 def _spread(builder: Any, value: Any, count: int) -> Any:
-    """A number in every lane. A vector stays as it is."""
-    if isinstance(value.type, ir.VectorType):
-        return value
-    single = builder.insert_element(ir.Constant(ir.VectorType(value.type, 1), None), value, _INDEX(0))
-    return _shuffled(builder, single, [0] * count)
+    """A number in every lane, or a vector repeated until it has `count` lanes."""
+    if not isinstance(value.type, ir.VectorType):
+        value = builder.insert_element(ir.Constant(ir.VectorType(value.type, 1), None), value, _INDEX(0))
+    return _shuffled(builder, value, [lane % value.type.count for lane in range(count)])
 
 
 def _operand(kind: Any) -> Any:
@@ -136,7 +137,7 @@ def store_first(typing: Any, lanes: Any, target: Any, offset: Any, count: Any) -
 
 @intrinsic
 def plus(typing: Any, total: Any, factor: Any, lanes: Any) -> Any:
-    """total + factor × lanes, where the factor is a number or a vector."""
+    """total + factor × lanes, where the factor is a number, or a vector that is repeated as often as it fits."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start, scale, vector = arguments
@@ -194,6 +195,19 @@ def swapped(typing: Any, lanes: Any, distance: Any) -> Any:
 
 
 @intrinsic
+def folded(typing: Any, like: Any, lanes: Any) -> Any:
+    """The sum of a long vector's parts, each as long as `like`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total, count = arguments[1], lanes.count
+        while (count := count // 2) >= like.count:
+            total = builder.fadd(*(_shuffled(builder, total, list(range(at, at + count))) for at in (0, count)))
+        return total
+
+    return like(like, lanes), emit
+
+
+@intrinsic
 def _as_exponent(typing: Any, lanes: Any) -> Any:
     """The floats whose exponents are the lowest bits of these."""
 
@@ -206,7 +220,7 @@ def _as_exponent(typing: Any, lanes: Any) -> Any:
     return lanes(lanes), emit
 
 
-@njit(forceinline=True)
+@inlined
 def exp(x: Any) -> Any:
     """For 16 lanes below 88, to float32's precision: 2ⁿ times Taylor's series at x − n ln 2."""
     zero, x = zeros(16), at_least(x, -87)
@@ -219,7 +233,7 @@ def exp(x: Any) -> Any:
     return series * _as_exponent(shifted)
 
 
-@njit(forceinline=True)
+@inlined
 def aligned(count: int) -> Any:
     """Room for `count` floats, in which no vector straddles two cache lines."""
     room = np.empty(count + 16, np.float32)
@@ -235,7 +249,7 @@ def summed(typing: Any, lanes: Any) -> Any:
     return types.float32(lanes), emit
 
 
-@njit(forceinline=True)
+@inlined
 def dot(left: Any, left_start: int, right: Any, right_start: int, width: int) -> Any:
     total, whole = zeros(8), width & ~7
     for offset in range(0, whole, 8):
@@ -246,7 +260,7 @@ def dot(left: Any, left_start: int, right: Any, right_start: int, width: int) ->
     return result
 
 
-@njit(forceinline=True)
+@inlined
 def add_scaled(target: Any, target_start: int, factor: Any, source: Any, source_start: int, width: int) -> None:
     like, whole = zeros(8), width & ~7
     for offset in range(0, whole, 8):

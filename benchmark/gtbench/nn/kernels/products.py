@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from gtbench.nn.kernels.compiling import kernel
+from gtbench.nn.kernels.compiling import helper, kernel
 from gtbench.nn.kernels.lanes import add_scaled, dot, load, plus, pointer, prefetch, size, store, zeros
 
 __all__ = ["kept_entries", "sampled_product", "scattered_product", "sparse_product"]
@@ -17,7 +16,7 @@ _REUSE = 12
 _NEAR, _AHEAD = 2**20, 24
 
 
-@njit
+@helper
 def _slab(zero: Any, matrix: Any, dense: Any, first: int, out: Any) -> int:
     """As many columns of the product as a vector holds, from `first` on. Returns how many that was."""
     pointers, columns, values = pointer(matrix[0]), pointer(matrix[1]), pointer(matrix[2])

@@ -7,11 +7,11 @@ from torch.utils.checkpoint import checkpoint
 
 from gtbench.nn import kernels
 from gtbench.nn.layers.dense import Linear, linear
-from gtbench.nn.layers.edges import DotAttention
+from gtbench.nn.layers.edge_loops import edge_mix, edge_scores, edge_softmax
 from gtbench.nn.layers.entries import softmax_of_rows
 from gtbench.nn.layers.heads import SHORT_SEQUENCE, head_mix, head_scores, merge_heads, split_heads
 from gtbench.nn.layers.interleaving import LANES, Interleaving
-from gtbench.nn.layers.masks import Dropout, dropout
+from gtbench.nn.layers.masks import Dropout, dropout, dropout_by_column
 from gtbench.nn.layers.pattern import Pattern
 
 _SCORES_AT_ONCE = 2**25
@@ -82,13 +82,11 @@ class Attention(nn.Module):
         def project(layer: Linear, z: Tensor) -> Tensor:
             return linear(z, layout(layer.weight.T).T, None if layer.bias is None else layout(layer.bias[None])[0])
 
-        query = project(self.query, asking).index_select(0, repeats)
+        query = project(self.query, asking).mul_(self.scale).index_select(0, repeats)
         edges = Pattern.of_lists(tokens.repeat_interleave(len(queries) // len(tokens), dim=0), len(table))
-        attention, scale = (
-            DotAttention([edges], self.heads, dropout=probability),
-            torch.full_like(query[:1], self.scale),
-        )
-        mixed = attention(query, project(self.key, table), project(self.value, table), scale)
+        weights = edge_softmax(edges, edge_scores(edges, query, project(self.key, table), self.heads))
+        weights = dropout_by_column(weights.view(len(query), -1, self.heads), probability).flatten(0, 1)
+        mixed = edge_mix(edges, weights, project(self.value, table))
         return linear(mixed, layout(self.output.weight), self.output.bias)
 
     def _weights(self, scores: Tensor) -> Tensor:

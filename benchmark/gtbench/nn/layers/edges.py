@@ -1,10 +1,6 @@
-"""Multi-head attention over a pattern's entries: one loop for all heads, or else the pattern's operations for each."""
+"""Multi-head attention over a graph's edges: loops for all heads at once, or else a pattern's operations for each."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -13,11 +9,11 @@ from torch.nn import functional
 
 from gtbench.nn import kernels
 from gtbench.nn.layers.dense import product
+from gtbench.nn.layers.edge_loops import additive_softmax, edge_mix, edge_scores, edge_softmax
 from gtbench.nn.layers.interleaving import LANES, Interleaving
-from gtbench.nn.layers.masks import keep_mask
 from gtbench.nn.layers.pattern import Pattern
 
-_SLOPE = 0.2
+_SLOPE, _FLOOR = 0.2, 1e-6
 
 
 def additive_attention(edges: Pattern, y: Tensor, scorers: Tensor, heads: int, nodes: Tensor | None) -> Tensor:
@@ -25,117 +21,48 @@ def additive_attention(edges: Pattern, y: Tensor, scorers: Tensor, heads: int, n
     edges._require(y, edges.shape[1])
     everyone = torch.arange(len(y), device=y.device)
     nodes = everyone if nodes is None else everyone[nodes]
-    if heads > LANES or not kernels.handle(y, scorers):
-        parts = zip(y.chunk(heads, 1), scorers.chunk(heads, 1), strict=True)
-        return torch.cat([_additive_head(edges, nodes, *product(part, both.T).T, part) for part, both in parts], 1)
+
+    def one_head(part: Tensor, both: Tensor) -> Tensor:
+        own, neighbour = product(part, both.T).T
+        return edges.multiply(edges.softmax(functional.leaky_relu(edges.pair_sum(own[nodes], neighbour), _SLOPE)), part)
+
+    if heads > LANES or y.shape[1] % heads or not kernels.handle(y, scorers):
+        return torch.cat(list(map(one_head, y.chunk(heads, dim=1), scorers.chunk(heads, dim=1))), dim=1)
     layout = Interleaving(y.shape[1], heads)
-    scores = product(y, (scorers.T.unsqueeze(2) * layout.lanes_of_channels.unsqueeze(1)).flatten(1))
-    return layout.undone(_Fused.apply(_Additive(edges, nodes), scores, layout(y)))
+    terms = product(y, (scorers.T.unsqueeze(2) * layout.membership.unsqueeze(1)).flatten(1))
+    return layout.undone(edge_mix(edges, additive_softmax(edges, nodes, terms, _SLOPE), layout(y)))
 
 
-def edge_attention(
-    edges: Sequence[Pattern], query: Tensor, key: Tensor, value: Tensor, kinds: Tensor, heads: int, clip: float
-) -> Tensor:
+class EdgeAttention:
     """Σ_j w_ij V_j / (Σ_j w_ij + 1e-6) for each head, with w_ij = exp(Σ Q_i ⊙ K_j ⊙ e, clipped to ±`clip`).
 
-    j runs over the entries of all `edges`, and e is that pattern's row of `kinds`.
+    j runs over the entries of all the patterns `edges`, each of which has its own vector e.
     """
-    attention = DotAttention(edges, heads, clip, floor=1e-6)
-    if heads > LANES or not kernels.handle(query, key, value, kinds):
-        parts = zip(*(one.chunk(heads, dim=1) for one in (query, key, value, kinds)), strict=True)
-        return torch.cat([attention.head(number, *part) for number, part in enumerate(parts)], dim=1)
-    layout = Interleaving(query.shape[1], heads)
-    attention = DotAttention(edges, layout.heads, clip, floor=1e-6)
-    return layout.undone(attention(*map(layout, (query, key, value, kinds))))
 
+    def __init__(self, edges: Sequence[Pattern], heads: int, clip: float) -> None:
+        self.edges, self._heads, self._clip = edges, heads, clip
+        if len({one.shape for one in edges}) != 1:
+            raise ValueError(f"the patterns must have one shape, not {[one.shape for one in edges]}")
+        (_, width), device = edges[0].shape, edges[0].device
+        # One pattern holds all entries, row by row. For the scores, each kind of entry has a row of its own.
+        order = torch.cat([one.rows for one in edges]).argsort(stable=True)
+        columns = torch.cat([one.columns for one in edges])[order].cpu().numpy()
+        pointers = np.append(0, torch.stack([one.pointers.diff() for one in edges], dim=1).cpu().numpy().cumsum())
+        self._by_kind = Pattern(pointers, columns, width, device)
+        self._merged = Pattern(pointers[:: len(edges)], columns, width, device)
+        self._by_kind._repeats = self._merged._repeats = True
 
-def _additive_head(edges: Pattern, nodes: Tensor, own: Tensor, neighbour: Tensor, y: Tensor) -> Tensor:
-    return edges.multiply(edges.softmax(functional.leaky_relu(edges.pair_sum(own[nodes], neighbour), _SLOPE)), y)
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, vectors: Tensor) -> Tensor:
+        """`vectors` has each pattern's e as a row."""
+        tables = (query, key, value, vectors)
+        if self._heads > LANES or not kernels.handle(*tables):
+            return torch.cat(list(map(self._one_head, *(one.chunk(self._heads, dim=1) for one in tables))), dim=1)
+        layout = Interleaving(query.shape[1], self._heads)
+        query, key, value, vectors = map(layout, tables)
+        scores = edge_scores(self._by_kind, (query.unsqueeze(1) * vectors).flatten(0, 1), key, layout.heads)
+        return layout.undone(edge_mix(self._merged, edge_softmax(self._merged, scores, self._clip, _FLOOR), value))
 
-
-@dataclass(frozen=True)
-class _Additive:
-    """On interleaved channels. Each lane is a head of its own, and those of one true head have equal scores."""
-
-    edges: Pattern
-    nodes: Tensor
-    loops = ("additive_attention", "additive_gradients")
-
-    @property
-    def rows(self) -> int:
-        return len(self.nodes)
-
-    def arguments(self, scores: Tensor, y: Tensor) -> tuple[Any, ...]:
-        return self.edges.pointers, self.edges.columns, self.nodes, scores, y, _SLOPE
-
-    def plain(self, scores: Tensor, y: Tensor) -> Tensor:
-        head = partial(_additive_head, self.edges, self.nodes)
-        lanes = [head(scores[:, lane], scores[:, LANES + lane], y[:, lane::LANES]) for lane in range(LANES)]
-        return torch.stack(lanes, dim=2).flatten(1)
-
-
-class DotAttention:
-    """On interleaved channels. Dropout on the weights is for a single pattern whose rows are equally long."""
-
-    loops = ("dot_attention", "dot_gradients")
-
-    def __init__(
-        self, edges: Sequence[Pattern], heads: int, clip: float = math.inf, floor: float = 0, dropout: float = 0
-    ) -> None:
-        self.edges, self.heads, self.clip, self.floor, self.rows = edges, heads, clip, floor, edges[0].shape[0]
-        self.keep = keep_mask(heads * len(edges[0].columns), dropout) if dropout else np.zeros(0, bool)
-        self.keep_scale = 1 / (1 - dropout)
-
-    def __call__(self, query: Tensor, key: Tensor, value: Tensor, kinds: Tensor) -> Tensor:
-        for pattern in self.edges:
-            rows = (pattern.shape[0], pattern.shape[1], pattern.shape[1], len(self.edges))
-            for table, count in zip((query, key, value, kinds), rows, strict=True):
-                pattern._require(table, count, query.shape[1])
-        return _Fused.apply(self, query, key, value, kinds)
-
-    def arguments(self, *tables: Tensor) -> tuple[Any, ...]:
-        starts = np.cumsum([0, *(len(one.columns) for one in self.edges[:-1])]).tolist()
-        pointers = torch.stack([one.pointers + start for one, start in zip(self.edges, starts, strict=True)])
-        columns = torch.cat([one.columns for one in self.edges])
-        return pointers, columns, *tables, self.heads, self.clip, self.floor, self.keep, self.keep_scale
-
-    def plain(self, *tables: Tensor) -> Tensor:
-        heads = [self.head(head, *(one[:, head :: self.heads] for one in tables)) for head in range(self.heads)]
-        return torch.stack(heads, dim=2).flatten(1)
-
-    def head(self, number: int, query: Tensor, key: Tensor, value: Tensor, kinds: Tensor) -> Tensor:
-        scores = [one.sample(query * kind, key) for one, kind in zip(self.edges, kinds, strict=True)]
-        if not self.floor:
-            weights = self.edges[0].softmax(scores[0])
-            if len(self.keep):
-                keep = self.keep.reshape(self.rows, self.heads, -1)[:, number].flatten()
-                weights = weights * torch.from_numpy(keep) * self.keep_scale
-            return self.edges[0].multiply(weights, value)
-        pairs = [(one, score.clamp(-self.clip, self.clip).exp()) for one, score in zip(self.edges, scores, strict=True)]
-        total = sum(one.row_sums(weight) for one, weight in pairs) + torch.full_like(query[:, 0], self.floor)
-        return sum(one.multiply(weight, value) for one, weight in pairs) / total.unsqueeze(1)
-
-
-class _Fused(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, attention: _Additive | DotAttention, *tables: Tensor) -> Tensor:
-        norms, result = torch.empty(attention.rows, 2 * LANES), torch.empty(attention.rows, tables[-1].shape[1])
-        kernels.run(attention.loops[0], *attention.arguments(*tables), norms, result)
-        context.attention = attention
-        context.save_for_backward(norms, result, *tables)
-        return result
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        attention, (norms, result, *tables) = context.attention, context.saved_tensors
-        if torch.is_grad_enabled():  # a second derivative is wanted, which the loop cannot give
-            return None, *_differentiable_gradients(attention.plain, tables, gradients[0])
-        results = [table.new_zeros(table.shape) for table in tables]
-        kernels.run(attention.loops[1], *attention.arguments(*tables), norms, result, gradients[0], *results)
-        return None, *results
-
-
-def _differentiable_gradients(function: Callable[..., Tensor], inputs: list[Tensor], gradient: Tensor) -> Any:
-    # Views, since one input may be a function of another, and only the direct paths count here.
-    views = [one.view_as(one) if one.requires_grad else one.detach().requires_grad_() for one in inputs]
-    return torch.autograd.grad(function(*views), views, gradient, create_graph=True)
+    def _one_head(self, query: Tensor, key: Tensor, value: Tensor, vectors: Tensor) -> Tensor:
+        scores = self._by_kind.sample((query.unsqueeze(1) * vectors).flatten(0, 1), key)
+        weights = scores.clamp(-self._clip, self._clip).exp()
+        return self._merged.multiply(weights, value) / (self._merged.row_sums(weights) + _FLOOR).unsqueeze(1)

@@ -31,13 +31,12 @@ class Interleaving:
         return _Taken.apply(z, self._channels, self._places) if self._changes else z
 
     def undone(self, z: Tensor) -> Tensor:
-        # A copy in any case, since attention keeps its result, and the caller may change this one in place.
-        return _Taken.apply(z, self._places, self._channels) if self._changes else z.clone()
+        return _Taken.apply(z, self._places, self._channels) if self._changes else z
 
     @property
-    def lanes_of_channels(self) -> Tensor:
-        """width × 16: true where the lane is of the channel's head."""
-        return torch.from_numpy(self._head_of[:, None] == np.arange(LANES) % self.heads)
+    def membership(self) -> Tensor:
+        """width × heads: true at each channel's head."""
+        return torch.from_numpy(self._head_of[:, None] == np.arange(self.heads))
 
 
 class _Taken(torch.autograd.Function):

@@ -13,8 +13,9 @@ from gtbench.nn import kernels
 def keep_mask(count: int, probability: float) -> np.ndarray:
     """Booleans that are false with exactly `probability`, independently. Seeded from torch's generator."""
     source = np.random.SFC64(int(torch.randint(2**62, ())))
-    threshold = int(256 * probability)
-    keep = source.random_raw(-(-count // 8)).view(np.uint8)[:count] >= threshold
+    threshold, keep, state = int(256 * probability), np.empty(count, bool), source.state
+    kernels.run("random_mask", state["state"]["state"], threshold, keep)
+    source.state = state
     # A byte gives only multiples of 1/256. A Poisson number of uniform hits drops the remainder.
     if (rate := math.log((1 - threshold / 256) / (1 - probability))) > 0:
         generator = np.random.Generator(source)
@@ -31,6 +32,14 @@ def dropout(x: Tensor, probability: float, training: bool = True) -> Tensor:
     if kernels.handle(x):
         return _Masked.apply(x, keep, scale)
     return (x * torch.from_numpy(keep * np.float32(scale)).view(x.shape)).to(x.dtype)
+
+
+def dropout_by_column(x: Tensor, probability: float) -> Tensor:
+    """`dropout(x.mT).mT`, for a batch of matrices that the loops handle. The mask is turned, which is smaller."""
+    if probability == 0:
+        return x
+    keep = keep_mask(x.numel(), probability).reshape(x.mT.shape).mT.flatten()
+    return _Masked.apply(x, keep, 1 / (1 - probability))
 
 
 class _Masked(torch.autograd.Function):
