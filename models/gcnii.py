@@ -54,13 +54,14 @@ class GCNII(Model):
         self.dropout = Dropout(config.dropout)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        u = initial = self.input().relu()
-        identity = torch.eye(self.config.hidden, dtype=u.dtype, device=u.device)
+        alpha, u = self.config.alpha, self.input().relu()
+        initial, identity = alpha * u, torch.eye(self.config.hidden, dtype=u.dtype, device=u.device)
         for number, layer in enumerate(self.layers, start=1):
-            # The last layer computes the rows of `nodes` alone. Each ReLU waits for the dropout that follows it.
-            last = number == len(self.layers)
-            operator, start = (self.operator.rows(nodes), initial[nodes]) if last else (self.operator, initial)
-            u = operator.blended(self.dropout.after_relu(u), start, self.config.alpha)
+            h = self.dropout.after_relu(u)
+            if number < len(self.layers):
+                u = self.operator.added_to(initial, h, 1 - alpha)
+            else:  # no other rows are read
+                u = self.operator.rows(nodes).added_to(initial[nodes], h, 1 - alpha)
             u = product(u, identity.lerp(layer.weight.T, math.log(1 + self.config.strength / number)))
         return self.output(self.dropout.after_relu(u))
 

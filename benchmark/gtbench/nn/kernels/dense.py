@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gtbench.nn.kernels.compiling import HAS_WIDE_REGISTERS, helper, kernel
-from gtbench.nn.kernels.lanes import load, plus, pointer, size, store, zeros
+from gtbench.nn.kernels.lanes import load, plus, pointer, prefetch, size, store, zeros
 
 __all__ = ["dense_product"]
 
@@ -16,12 +16,20 @@ _SHORT, _LONG = 96, 768
 
 
 @helper
-def _panel(zero: Any, left: Any, panel: Any, bias: Any, out: Any, first: int, spare: Any, fresh: bool) -> None:
-    """Adds `left` times the panel to the columns of `out` from `first` on. A fresh sum starts from the bias."""
+def _panel(
+    zero: Any, left: Any, panel: Any, bias: Any, out: Any, first: int, spare: Any, fresh: bool, ahead: Any
+) -> None:
+    """Adds `left` times the panel to the columns of `out` from `first` on. A fresh sum starts from the bias.
+
+    `ahead` is the start and size of two stretches of memory that the next block needs. They are fetched meanwhile.
+    """
     (rows, depth), lanes, width = left.shape, size(zero), out.shape[1]
     factors, down, across, count = pointer(left), left.strides[0] // 4, left.strides[1] // 4, min(lanes, width - first)
     result = pointer(out)
     for row in range(0, rows, 6):
+        for stretch, length in ahead:
+            for place in range(length * row // rows & ~15, length * min(rows, row + 6) // rows, 16):
+                prefetch(zeros(16), stretch, place)
         height, target, place, pitch = min(6, rows - row), result, row * width + first, width
         ragged = height < 6 or count < lanes
         if ragged:
@@ -56,6 +64,14 @@ def _panel(zero: Any, left: Any, panel: Any, bias: Any, out: Any, first: int, sp
 
 
 @helper
+def _length(matrix: Any, most: int) -> int:
+    """Of the memory that it fills, or 0 if that is not one stretch of at most `most` floats."""
+    rows, columns = matrix.shape
+    whole = matrix.strides == (4 * columns, 4) or matrix.strides == (4, 4 * rows)
+    return rows * columns if whole and rows * columns <= most else 0
+
+
+@helper
 def _product(zero: Any, left: Any, right: Any, bias: Any, out: Any) -> None:
     (rows, inner), width, lanes = left.shape, right.shape[1], size(zero)
     padded, down, across = -(-width // lanes) * lanes, right.strides[0] // 4, right.strides[1] // 4
@@ -78,8 +94,14 @@ def _product(zero: Any, left: Any, right: Any, bias: Any, out: Any) -> None:
                     packed[place + column] = source[origin + column * across]
         for row in range(0, rows, height):
             block, target = left[row : row + height, top : top + depth], out[row : row + height]
+            if left.strides[1] == 4:
+                one, other = left[row + height : row + 2 * height], out[row + height : row + 2 * height]
+            else:
+                one, other = left[:, top + depth : top + 2 * depth], right[top + depth : top + 2 * depth]
+            lengths = _length(one, len(block) * depth), _length(other, _LONG * width)
             for first in range(0, width, lanes):
-                _panel(zero, block, pointer(panels[first * depth :]), start, target, first, spare, top == 0)
+                ahead = (pointer(one), 0 if first else lengths[0]), (pointer(other), 0 if first else lengths[1])
+                _panel(zero, block, pointer(panels[first * depth :]), start, target, first, spare, top == 0, ahead)
     scratch[0] = 0  # its pointers alone would not keep it alive until here
 
 

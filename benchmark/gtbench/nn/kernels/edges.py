@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from gtbench.nn.kernels.compiling import helper, inlined, kernel
-from gtbench.nn.kernels.lanes import folded, load, plus, pointer, store, zeros
+from gtbench.nn.kernels.lanes import folded, load, plus, pointer, prefetch, size, store, zeros
 
 __all__ = ["edge_mix", "edge_scatter", "edge_scores", "taken_columns"]
 
 _SIGNATURE = "void(i4[::1], i4[::1], f4[:, ::1], f4[:, ::1], f4[:, ::1])"
+_AHEAD = 16  # entries. The processor does not read far past a write by itself, so rows to be written are asked for.
 
 
 @inlined
@@ -31,34 +32,31 @@ def _weights_of(weights: Any, entry: int, heads: int) -> Any:
 
 
 @inlined
-def _put(like: Any, products: Any, scores: Any, place: int, adds: bool) -> None:
-    sums = folded(like, products)
-    store(sums + load(like, scores, place) if adds else sums, scores, place)
+def _row_scores(like: Any, query: Any, row: Any) -> None:
+    """`like` has a lane for each head. Columns after the first add to the scores."""
+    begin, end, sources, keys, first, width, out = row
+    for entry in range(begin, end):
+        sums = folded(like, query * load(query, keys, sources[entry] * width + first))
+        store(sums + load(like, out, entry * size(like)) if first else sums, out, entry * size(like))
 
 
 @helper
 def _scores(zero: Any, pointers: Any, columns: Any, scores: Any, queries: Any, table: Any, first: int) -> None:
-    heads, width, sources, out, keys = (
-        scores.shape[1],
-        table.shape[1],
-        pointer(columns),
-        pointer(scores),
-        pointer(table),
-    )
-    for row in range(len(queries)):
-        query = load(zero, pointer(queries), row * width + first)
-        for entry in range(np.intp(pointers[row]), np.intp(pointers[row + 1])):
-            products = folded(zeros(16), query * load(zero, keys, sources[entry] * width + first))
-            if heads == 1:
-                _put(zeros(1), products, out, entry, first > 0)
-            elif heads == 2:
-                _put(zeros(2), products, out, 2 * entry, first > 0)
-            elif heads == 4:
-                _put(zeros(4), products, out, 4 * entry, first > 0)
-            elif heads == 8:
-                _put(zeros(8), products, out, 8 * entry, first > 0)
-            else:
-                _put(zeros(16), products, out, 16 * entry, first > 0)
+    heads, width = scores.shape[1], table.shape[1]
+    for number in range(len(queries)):
+        query = load(zero, pointer(queries), number * width + first)
+        begin, end = np.intp(pointers[number]), np.intp(pointers[number + 1])
+        row = (begin, end, pointer(columns), pointer(table), first, width, pointer(scores))
+        if heads == 1:
+            _row_scores(zeros(1), query, row)
+        elif heads == 2:
+            _row_scores(zeros(2), query, row)
+        elif heads == 4:
+            _row_scores(zeros(4), query, row)
+        elif heads == 8:
+            _row_scores(zeros(8), query, row)
+        else:
+            _row_scores(zeros(16), query, row)
 
 
 @kernel(_SIGNATURE)
@@ -97,6 +95,7 @@ def _scatter(zero: Any, pointers: Any, columns: Any, weights: Any, queries: Any,
     for row in range(len(queries)):
         query = load(zero, pointer(queries), row * width + first)
         for entry in range(np.intp(pointers[row]), np.intp(pointers[row + 1])):
+            prefetch(zero, out, targets[min(entry + _AHEAD, len(columns) - 1)] * width + first)
             place = targets[entry] * width + first
             store(plus(load(zero, out, place), _weights_of(factors, entry, heads), query), out, place)
 

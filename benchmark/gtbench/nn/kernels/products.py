@@ -81,6 +81,7 @@ def scattered_product(pointers: Any, columns: Any, values: Any, dense: Any, out:
     """Adds the transpose's product to `out`, without the transpose. Rows of zeros in `dense` are skipped."""
     width, source, target = dense.shape[1], pointer(dense), pointer(out)
     starts, targets, factors = pointer(pointers), pointer(columns), pointer(values)
+    last = starts[len(dense)] - 1
     for row in range(len(dense)):
         nonzero = False
         for column in range(width):
@@ -91,6 +92,7 @@ def scattered_product(pointers: Any, columns: Any, values: Any, dense: Any, out:
         for first in range(0, whole, 64):
             vector = load(zeros(64), source, row * width + first)
             for entry in entries:
+                prefetch(vector, target, targets[min(entry + 8, last)] * width + first)
                 place = targets[entry] * width + first
                 store(plus(load(vector, target, place), factors[entry], vector), target, place)
         if whole < width:

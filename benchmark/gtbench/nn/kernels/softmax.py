@@ -17,6 +17,7 @@ from gtbench.nn.kernels.lanes import (
     load_first,
     plus,
     pointer,
+    prefetch,
     store,
     store_first,
     swapped,
@@ -27,6 +28,7 @@ from gtbench.nn.kernels.lanes import (
 __all__ = ["additive_softmax", "additive_softmax_gradient", "head_softmax", "head_softmax_gradient"]
 
 _INDEX, _TABLE = "i4[::1]", "f4[:, ::1]"
+_AHEAD = 16  # entries
 _LANE_NUMBERS = np.arange(16, dtype=np.float32)
 
 
@@ -167,6 +169,7 @@ def additive_softmax_gradient(
         own, total = load(zero, table, 2 * heads * nodes[row]), load(zero, pointer(for_own), 16 * nodes[row])
         for entry in range(first, last):
             source, place = sources[entry], heads * entry
+            prefetch(zero, out, 16 * sources[min(entry + _AHEAD, len(columns) - 1)])
             if place + 16 <= size:
                 change = load(zero, factors, place) * (load(zero, incoming, place) - mean)
             else:

@@ -42,7 +42,12 @@ class Attention(nn.Module):
 
     def forward(self, z: Tensor, key_bias: Tensor | None = None) -> Tensor:
         """`z` is batch × tokens × h. `key_bias` (batch × tokens) is added to each key's scores: -inf masks it."""
-        query, key, value = self.query(z), self.key(z), self.value(z)
+        if self.heads == 1 and self.output.bias is None:
+            # Q Kᵀ = Z (W_Qᵀ W_K) Zᵀ, and likewise for the values and the output: two products in place of four.
+            query, key, value = linear(z, self.key.weight.T @ self.query.weight, None), z, z
+            output = self.output.weight @ self.value.weight
+        else:
+            query, key, value, output = self.query(z), self.key(z), self.value(z), self.output.weight
         if key_bias is not None and (blind := key_bias.isneginf().all(dim=1, keepdim=True)).any():
             # As in torch, a sequence whose keys are all masked mixes nothing.
             key_bias, value = key_bias.masked_fill(blind, 0), value.masked_fill(blind.unsqueeze(2), 0)
@@ -58,11 +63,11 @@ class Attention(nn.Module):
             mixed = torch.cat([checkpoint(self._mix, part, key, value, bias, use_reentrant=False) for part in parts], 1)
         else:
             mixed = self._mix(query, key, value, bias)
-        return self.output(mixed)
+        return linear(mixed, output, self.output.bias)
 
     def _mix(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
-        scores = head_scores(query, key, self.heads).mul_(self.scale)
-        weights = softmax(scores if bias is None else scores + bias)
+        scores = head_scores(query, key, self.heads)
+        weights = softmax(scores * self.scale if bias is None else bias.add(scores, alpha=self.scale))
         return head_mix(dropout(weights, self.probability, self.training), value)
 
     def by_index(self, table: Tensor, queries: Tensor, tokens: Tensor) -> Tensor:

@@ -35,15 +35,13 @@ class _Smooth(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, operator: SparseMatrix, z: Tensor, hops: int, restart: float) -> Tensor:
-        context.settings, smoothed = (operator, hops, restart), z
-        for _ in range(hops):
-            smoothed = operator._product(smoothed, 1 - restart, z if restart else None, restart)
-        return smoothed
+        context.settings = operator, hops, restart
+        return operator._smoothed(z, hops, restart)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         operator, hops, restart = context.settings
-        return None, _Smooth.apply(operator._transposed, gradients[0].contiguous(), hops, restart), None, None
+        return None, _Smooth.apply(operator._transposed, gradients[0], hops, restart), None, None
 
 
 def polynomial_terms(operator: SparseMatrix, z: Tensor, hops: int, chebyshev: bool = False) -> Iterator[Tensor]:

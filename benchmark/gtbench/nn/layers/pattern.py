@@ -105,7 +105,10 @@ class Pattern:
         if not kernels.handle(left, right):
             return (left.index_select(0, self.rows) * right.index_select(0, self.columns)).sum(dim=1)
         result = left.new_empty(len(self.columns))
-        kernels.run("sampled_product", self.pointers, self.columns, left, right, result)
+        if left.shape[1] % 64 or not left.shape[1]:
+            kernels.run("sampled_product", self.pointers, self.columns, left, right, result)
+        else:
+            kernels.run("edge_scores", self.pointers, self.columns, result.unsqueeze(1), left, right)
         return result
 
     @staticmethod

@@ -1,11 +1,13 @@
 """Constant sparse matrices: the graph's operators, and sparse features."""
 
 from functools import cached_property
+from itertools import cycle, islice
 from typing import Any
 
 import torch
 from scipy import sparse
 from torch import Tensor
+from torch.nn import functional
 
 from gtbench.nn import kernels
 from gtbench.nn.layers.bundles import MOST_COLUMNS, Bundles, bundled
@@ -14,7 +16,7 @@ from gtbench.nn.layers.pattern import Pattern
 from gtbench.nn.layers.reuse import Recent
 
 # A matrix this full is multiplied tile by tile. The dense rows that a tile reads then stay in the first cache.
-_TILED_FROM, _TILE_ROWS, _TILE_COLUMNS = 0.1, 256, 112
+_TILED_FROM, _TILE_ROWS, _TILE_COLUMNS = 0.05, 256, 112
 
 
 class SparseMatrix:
@@ -29,11 +31,11 @@ class SparseMatrix:
     def __matmul__(self, dense: Tensor) -> Tensor:
         if not (dense.requires_grad and torch.is_grad_enabled()):
             return self._product(dense)
-        return _Product.apply(self, dense, 1, None, 0)
+        return _Product.apply(self, dense, 1, None)
 
-    def blended(self, dense: Tensor, start: Tensor, share: float) -> Tensor:
-        """(1 − share) · matrix @ dense + share · start, in one pass."""
-        return _Product.apply(self, dense, 1 - share, start, share)
+    def added_to(self, start: Tensor, dense: Tensor, scale: float = 1) -> Tensor:
+        """start + scale · matrix @ dense, in one pass."""
+        return _Product.apply(self, dense, scale, start)
 
     def rows(self, nodes: Tensor | None) -> "SparseMatrix":
         """These rows alone, for a last layer whose other rows nobody reads. None is all of them."""
@@ -70,21 +72,42 @@ class SparseMatrix:
     def _flipped(self) -> "SparseMatrix":
         return SparseMatrix(self._in_scipy().T.tocsr(), self.pattern.device)
 
-    def _product(self, dense: Tensor, scale: float = 1, start: Tensor | None = None, share: float = 0) -> Tensor:
-        """scale · matrix · dense + share · start, without a gradient."""
+    def _product(self, dense: Tensor, scale: float = 1, start: Tensor | None = None) -> Tensor:
+        """start + scale · matrix @ dense, without a gradient."""
         rows, columns = self.pattern.shape
         self.pattern._require(dense, columns)
         if start is not None:
             self.pattern._require(start, rows, dense.shape[1])
-        if columns <= MOST_COLUMNS and rows and kernels.handle(dense, dense if start is None else start):
+        if self._has_loop(dense) and (start is None or kernels.handle(start)):
             result = dense.new_empty(rows, dense.shape[1])
-            kernels.run(
-                "bundled_product", *self._bundles, dense, scale, result if start is None else start, share, result
-            )
+            added = (result, 0) if start is None else (start, 1)
+            kernels.run("bundled_product", *self._bundles, dense, scale, *added, result)
             return result
         result = self.pattern._product(self.values, dense)
         result = result if scale == 1 else result.mul_(scale)
-        return result if start is None else result.add_(start.detach(), alpha=share)
+        return result if start is None else result.add_(start.detach())
+
+    def _smoothed(self, z: Tensor, hops: int, restart: float) -> Tensor:
+        """H ← (1 − restart) · matrix @ H + restart · Z, from H = Z and without a gradient."""
+        for size in self.pattern.shape:
+            self.pattern._require(z, size)
+        if not self._has_loop(z):
+            smoothed = z
+            for _ in range(hops):
+                smoothed = self._product(smoothed).lerp_(z, restart) if restart else self._product(smoothed)
+            return smoothed
+        # Whole vectors are faster. Two arrays take turns, so that a hop is one call and nothing more.
+        width, loop = z.shape[1], kernels.compiled()["bundled_product"]
+        spare = -width % (8 if width <= 8 else 16)
+        source = start = (functional.pad(z, (0, spare)) if spare else z).detach().contiguous().numpy()
+        results = [z.new_empty(start.shape) for _ in range(min(hops, 2))]
+        for target in islice(cycle([result.numpy() for result in results]), hops):
+            loop(*self._bundles, source, 1 - restart, start, restart, target)
+            source = target
+        return results[(hops - 1) % 2][:, :width].clone() if spare else results[(hops - 1) % 2]
+
+    def _has_loop(self, dense: Tensor) -> bool:
+        return len(self.values) > 0 and self.pattern.shape[1] <= MOST_COLUMNS and kernels.handle(dense)
 
     @cached_property
     def _bundles(self) -> Bundles:
@@ -95,17 +118,15 @@ class SparseMatrix:
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, matrix: SparseMatrix, dense: Tensor, scale: float, start: Tensor | None, share: float
-    ) -> Tensor:
-        context.factors = matrix, scale, share
-        return matrix._product(dense, scale, start, share)
+    def forward(context: Any, matrix: SparseMatrix, dense: Tensor, scale: float, start: Tensor | None) -> Tensor:
+        context.matrix, context.scale = matrix, scale
+        return matrix._product(dense, scale, start)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (gradient,), (matrix, scale, share), needed = gradients, context.factors, context.needs_input_grad
-        for_dense = _Product.apply(matrix._transposed, gradient, scale, None, 0) if needed[1] else None
-        return None, for_dense, None, gradient * share if needed[3] else None, None
+        (gradient,), needed = gradients, context.needs_input_grad
+        for_dense = _Product.apply(context.matrix._transposed, gradient, context.scale, None) if needed[1] else None
+        return None, for_dense, None, gradient if needed[3] else None
 
 
 class _PassingProduct(torch.autograd.Function):
