@@ -28,6 +28,7 @@ def approximately(monkeypatch, tmp_path):
             with monkeypatch.context() as patch:
                 patch.setattr(approximate, "EXACT_UP_TO", 100)
                 patch.setattr(approximate, "_ROWS_AT_ONCE", 400)
+                patch.setattr(approximate, "_QUERIES_AT_ONCE", 400)
                 patch.setenv("GTBENCH_DATA", str(tmp_path / folder))
                 results.append(function())
         np.testing.assert_equal(*results)
@@ -46,6 +47,13 @@ def test_the_index_finds_the_nearest_nodes(width, cosine, hops, approximately):
     similarities = scores.gather(1, torch.from_numpy(found))
     assert (similarities >= scores.topk(10).values[:, -1:] - 1e-5).float().mean() > 0.97
     assert (similarities.diff(dim=1) < 1e-5).all() and all(len(set(row)) == 10 for row in found)
+
+
+@pytest.mark.parametrize("by_distance", [True, False])
+def test_a_row_probes_the_lists_with_the_best_centres(by_distance):
+    rows, centres = (np.random.default_rng(size).standard_normal((size, 6), np.float32) for size in (50, 70))
+    costs = np.linalg.norm(rows[:, None] - centres, axis=2) if by_distance else -rows @ centres.T
+    assert np.array_equal(approximate._nearest_lists(rows, centres, by_distance), costs.argsort(axis=1)[:, :32])
 
 
 def test_an_index_whose_lists_run_short_still_gives_distinct_other_nodes(approximately, monkeypatch):

@@ -1,4 +1,4 @@
-"""The figures for large graphs in performance.md. It needs Linux, and writes its graphs and caches to FOLDER.
+"""The figures for large graphs in performance.md. It needs Linux, and writes its caches to FOLDER.
 
 python tools/large_graphs.py FOLDER growth [MODEL…]    set-up, epochs and peak memory at 100,000 and 1,000,000 nodes
 python tools/large_graphs.py FOLDER recall             the approximate search against the exact one, on Physics
@@ -9,40 +9,55 @@ import resource
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
 
+from gtbench._machine import keep_freed_memory
 from gtbench.data.catalog import registered_datasets
+from gtbench.data.graph import GraphData
 from gtbench.data.splits import evaluation_split
 from gtbench.model.model import run_epoch
-from gtbench.nn import most_similar
+from gtbench.model.registry import Registry
+from gtbench.nn import kernels, most_similar
 from gtbench.nn.graph import Graph
 from gtbench.nn.precompute import approximate
-from gtbench.request import Request
-from gtbench.runner.fit import prepare_process
-from gtbench.runner.plan import make_plan
+from gtbench.protocol.profile import load_profile
+from gtbench.runner.search import clamped
 from gtbench.runner.trainer import build, predict
 
+SMALL, LARGE = 100_000, 1_000_000
 
-def synthetic(folder: Path, nodes: int) -> Path:
+
+def use_one_thread() -> None:
+    import faiss  # noqa: F401  (loaded first, so that its threads are limited too and its import is not timed)
+
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    keep_freed_memory()
+    kernels.compiled()
+
+
+def synthetic(nodes: int) -> GraphData:
     """Ten classes, 100 dense features, and ten edges a node, 70% of them within a class."""
-    if not (path := folder / f"n{nodes}.npz").exists():
-        random, labels, edges = np.random.default_rng(0), np.arange(nodes) % 10, 10 * nodes
-        features = random.normal(size=(nodes, 100)) + 0.3 * random.normal(size=(10, 100))[labels]
-        source, anywhere = random.integers(nodes, size=(2, edges))
-        target = np.where(random.random(edges) < 0.7, anywhere // 10 * 10 + labels[source], anywhere)
-        np.savez(path, node_features=features.astype("f4"), node_labels=labels, edges=np.stack([source, target], 1))
-    return path
+    random, labels, edges = np.random.default_rng(0), np.arange(nodes) % 10, 10 * nodes
+    features = random.normal(size=(nodes, 100)) + 0.3 * random.normal(size=(10, 100))[labels]
+    source, anywhere = random.integers(nodes, size=(2, edges))
+    target = np.where(random.random(edges) < 0.7, anywhere // 10 * 10 + labels[source], anywhere)
+    return GraphData.build(features.astype("f4"), np.stack([source, target], 1), labels)
 
 
-def growth(name: str, path: Path) -> None:
-    prepare_process()
-    plan = make_plan(Request.of(models=name, datasets=path, splits="sparse", studies=[]))
-    data, config = plan.roster.datasets[path.stem].graph, plan.searches[plan.cells[0].search].starts[0]
+def set_up_seconds(name: str, nodes: int) -> float:
+    """Also prints an epoch's time and the peak memory."""
+    use_one_thread()
+    data, model_class = synthetic(nodes), Registry.discover().entries[name].model
+    config = clamped(model_class.starts[0], load_profile("cpu").protocol().bounds_for("sparse"))
     split, started = evaluation_split(data, "sparse", 0), time.process_time()
-    model = build(plan.roster.models[name].model, config, data, split.train, 0)
+    model = build(model_class, config, data, split.train, 0)
     set_up = time.process_time() - started
     predict(model, split.validation)
     built = time.process_time()
@@ -52,11 +67,24 @@ def growth(name: str, path: Path) -> None:
         run_epoch(model)
         predict(model, split.validation)
     epoch, peak = (time.process_time() - built) / 3, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"{name} on {path.stem}: set-up {set_up:.2f} s, epoch {epoch:.3f} s, peak {peak:.1f} GB", flush=True)
+    print(f"{name} on {nodes:,} nodes: set-up {set_up:.2f} s, epoch {epoch:.3f} s, peak {peak:.1f} GB", flush=True)
+    return set_up
+
+
+def growth(folder: Path, name: str) -> None:
+    """The small graph is timed before and after the large one, since a shared machine's speed drifts."""
+    seconds = []
+    for nodes in (SMALL, LARGE, SMALL):
+        with (
+            tempfile.TemporaryDirectory(dir=folder) as os.environ["GTBENCH_DATA"],
+            ProcessPoolExecutor(1, get_context("spawn")) as process,
+        ):
+            seconds.append(process.submit(set_up_seconds, name, nodes).result())
+    print(f"{name}: set-up grows {2 * seconds[1] / (seconds[0] + seconds[2]):.1f} times", flush=True)
 
 
 def recall(folder: Path) -> None:
-    prepare_process()
+    use_one_thread()
     graph, found = Graph(registered_datasets()["physics"].graph, np.arange(1)), {}
     for limit in (graph.num_nodes, 0):
         with tempfile.TemporaryDirectory(dir=folder) as os.environ["GTBENCH_DATA"]:
@@ -71,11 +99,7 @@ def main(folder: Path, job: str, *names: str) -> None:
     if job == "recall":
         return recall(folder)
     for name in names or ("sgc", "gcn", "nagphormer", "swapgt"):
-        for nodes in (100_000, 1_000_000):
-            with tempfile.TemporaryDirectory(dir=folder) as os.environ["GTBENCH_DATA"]:
-                process = get_context("spawn").Process(target=growth, args=(name, synthetic(folder, nodes)))
-                process.start()
-                process.join()
+        growth(folder, name)
 
 
 if __name__ == "__main__":
