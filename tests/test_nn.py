@@ -9,7 +9,8 @@ from torch.func import functional_call
 from gtbench import GtbenchError
 from gtbench.data.graph import GraphData
 from gtbench.data.synthetic import contextual_block_model
-from gtbench.nn import FeatureLinear, Pattern, adjacency
+from gtbench.model.model import run_epoch
+from gtbench.nn import Dropout, FeatureLinear, Linear, Pattern, adjacency
 from gtbench.nn.graph import Graph
 from gtbench.nn.layers import attention, hops
 from gtbench.nn.layers import features as feature_layouts
@@ -57,6 +58,71 @@ def test_dropout_rescales_and_follows_the_seed():
     close(torch.autograd.grad(first.sum(), x)[0], first)
     torch.manual_seed(0)
     assert torch.equal(dropout(x, 0.2), first) and dropout(x, 0.2, training=False) is x
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_dropout_after_relu_is_the_two_in_turn(training):
+    layer, x, results = Dropout(0.3).train(training), torch.randn(50, 40, requires_grad=True), []
+    for function in (layer.after_relu, lambda x: layer(x.relu())):
+        torch.manual_seed(1)
+        value = function(x.T)
+        (first,) = torch.autograd.grad(value.pow(3).sum(), x, create_graph=True)
+        results.append((value, first))
+    for ours, theirs in zip(*results, strict=True):
+        same_with_gradients(ours, theirs, [x])
+
+
+def test_linear_and_dropout_work_under_torch_func(monkeypatch):
+    monkeypatch.setattr("gtbench.nn.layers.dense.loop_is_faster", lambda: True)
+    layer, z = Linear(64, 64), torch.randn(3, 200, 64)
+    close(torch.vmap(layer)(z), z @ layer.weight.T + layer.bias)
+    close(torch.func.grad(lambda z: layer(z).sum())(z), layer.weight.sum(dim=0).expand_as(z))
+    close(torch.func.jvp(layer, (z,), (z,))[1], z @ layer.weight.T)
+    for drop in (Dropout(0.2), Dropout(0.2).after_relu):
+        masks = torch.vmap(drop, randomness="different")(torch.ones(2, 500))
+        assert masks.unique().tolist() == [0, 1.25] and not torch.equal(*masks)
+        gradient, total = torch.func.grad_and_value(lambda x, drop=drop: drop(x).sum())(torch.ones(500))
+        assert gradient.unique().tolist() == [0, 1.25] and gradient.sum() == total
+
+
+def test_linear_and_dropout_follow_autocast(monkeypatch):
+    monkeypatch.setattr("gtbench.nn.layers.dense.loop_is_faster", lambda: True)
+    layer, z = Linear(64, 64), torch.randn(200, 64)
+    with torch.autocast("cpu", torch.bfloat16):
+        ours, theirs = layer(z), torch.nn.functional.linear(z, layer.weight, layer.bias)
+        dropped = Dropout(0.5)(ours)
+    assert ours.dtype == dropped.dtype == torch.bfloat16 and torch.equal(ours, theirs)
+    assert torch.equal(dropped, torch.where(dropped == 0, 0, 2 * ours)) and (dropped == 0).any()
+    dropped.sum().backward()
+    close(layer.bias.grad, 2.0 * (dropped != 0).sum(dim=0), 0.01)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize(("length", "heads", "bias"), [(5, 2, True), (40, 2, True), (40, 1, False)])
+def test_masked_attention_is_torchs_even_where_every_key_is_masked(length, heads, bias, training):
+    layer, z = attention.Attention(16, heads, 1e-9, bias).train(training), torch.randn(3, length, 16)
+    key_bias = torch.zeros(3, length)
+    key_bias[0, 2:] = key_bias[1] = -torch.inf
+    oracle, options = torch.nn.MultiheadAttention(16, heads, bias=bias, batch_first=True), {"need_weights": False}
+    expected = functional_call(oracle, as_torch_attention(layer), (z, z, z, key_bias), options)[0]
+    same_with_gradients(layer(z, key_bias), expected, layer.parameters())
+
+
+@pytest.mark.parametrize("cost", [0, 1000], ids=["sparse", "dense"])
+def test_a_fit_is_the_same_on_a_graph_that_other_fits_have_used(cost, monkeypatch):
+    monkeypatch.setattr(feature_layouts, "SPARSE_COST", cost)
+    names = ["polynormer", "gcnii", "exphormer", "cobformer", "swapgt", "appnp", "gat", "sgc", "nagphormer"]
+    models = [make(name) for name in names]
+
+    def fitted(model, graph):
+        torch.manual_seed(0)
+        fresh = type(model)(graph, model.config)
+        losses = [run_epoch(fresh) for _ in range(2)]
+        fresh.eval()(ALL[:7])
+        return losses, [one.tolist() for one in fresh.parameters()], torch.rand(1).item()
+
+    shared, alone = graph_of(), [fitted(model, graph_of()) for model in models]
+    assert [fitted(model, shared) for model in models + models] == alone + alone
 
 
 @pytest.mark.parametrize("normalisation", ["symmetric", "row", "column", "none"])
@@ -128,9 +194,9 @@ def test_the_block_is_torchs_encoder_layer(length):
     same_with_gradients(block.by_index(z.flatten(0, 1), rows[:, 2], rows), expected[:, 2], block.parameters())
 
 
-@pytest.mark.parametrize("heads", [2, 4], ids=["in place", "gathered"])
+@pytest.mark.parametrize("heads", [2, 3], ids=["in place", "gathered"])
 def test_both_forms_of_attention_by_index_are_attention_over_the_sequences(heads):
-    layer, table = attention.Attention(16, heads, 0.3).eval(), torch.randn(11, 16, requires_grad=True)
+    layer, table = attention.Attention(24, heads, 0.3).eval(), torch.randn(11, 24, requires_grad=True)
     tokens = torch.randint(11, (5, 7))
     mixed = layer.by_index(table, tokens[:, [0, 3]].flatten(), tokens)
     expected = layer(table[tokens])[:, [0, 3]].flatten(0, 1)
