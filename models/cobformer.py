@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from gtbench import Config, Graph, Model, decay, learning_rate, rate, setting, width
-from gtbench.nn import Attention, Dropout, FeatureLinear, GCNLayer, Linear, partition
+from gtbench.nn import Attention, Dropout, FeatureLinear, GCNLayer, Linear, partition, product
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class CoBFormerConfig(Config):
     lr: float = learning_rate(5e-3, between=(2e-3, 5e-2))
     weight_decay: float = decay(5e-5)  # of the Transformer
     gcn_weight_decay: float = decay(1e-2)
-    hidden: int = width(64, choices=(64, 128))
+    hidden: int = width(64, choices=(64, 96, 128))
     layers: int = setting(1, minimum=1, role="blocks")
     heads: int = setting(1, choices=(1, 2, 4), minimum=1, divides="hidden")
     clusters: int = setting(144, choices=(112, 144, 224), minimum=1)
@@ -69,7 +69,8 @@ class BilevelLayer(nn.Module):
         means = (real / real.sum(dim=1, keepdim=True)).unsqueeze(1) @ members
         clusters = self.between(means.transpose(0, 1)).transpose(0, 1)
         for_members, for_clusters = self.fusion.weight.T.chunk(2)  # the second half acts once a cluster
-        return members + (members @ for_members + (clusters @ for_clusters + self.fusion.bias)).relu()
+        own = product(members.flatten(0, 1), for_members).view_as(members)
+        return members + (own + (clusters @ for_clusters + self.fusion.bias)).relu()
 
 
 class ClusterTransformer(nn.Module):

@@ -1,6 +1,6 @@
 """Exphormer: attention over the graph's edges and a random expander's, beside a GCN.
 
-Z = ReLU(Drop(BN(Lin(X) W₀))), with rows scaled to unit length; then L times:
+Z = ReLU(Drop(BN(Lin(Drop_in(X)) W₀))), with rows scaled to unit length; then L times:
     w_ij = exp(clip(Σ (Z_i W_Q ⊙ Z_j W_K ⊙ e_t W_E) / √(h/m), −5, 5))     over a head's channels; t is the edge's type
     O_i = Σ_j w_ij Z_j W_V / (Σ_j w_ij + 1e-6)
     U = BN(Z + Drop(GCN(Z))) + BN(Z + Drop(O))
@@ -18,7 +18,7 @@ from scipy.sparse.linalg import eigsh
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, Stage, decay, depth, learning_rate, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, GCNLayer, Linear, Pattern, adjacency
+from gtbench.nn import Dropout, EdgeAttention, FeatureLinear, GCNLayer, Linear, Pattern, adjacency
 
 DRAWS = 100
 WARMUP = 5
@@ -28,13 +28,15 @@ WARMUP = 5
 class ExphormerConfig(Config):
     lr: float = learning_rate(1e-3, between=(5e-4, 1e-2), role="peak lr")
     weight_decay: float = decay(1e-3, choices=(1e-5, 1e-3, 0.1))
-    hidden: int = width(64, choices=(32, 64, 80, 128))
+    hidden: int = width(64, choices=(32, 64, 72, 80, 128))
     # Attention here is sparse, and costs what a graph layer does.
     layers: int = depth(4, between=(1, 4))
     heads: int = setting(2, choices=(1, 2, 4), minimum=1, divides="hidden")
     permutations: int = setting(3, between=(1, 5), minimum=1)  # half of the expander's degree
+    loops: bool = setting(False, choices=(False, True))  # a node attends to itself, as over an edge of the graph
+    input_dropout: float = rate(0.0, between=(0.0, 0.9))
     dropout: float = rate(0.4, between=(0.1, 0.7))
-    decay_epochs: int = setting(100, choices=(100, 150, 400), minimum=WARMUP + 1)
+    decay_epochs: int = setting(100, choices=(70, 100, 150, 400, 600), minimum=WARMUP + 1)
 
 
 def spectral_gap(neighbours: np.ndarray) -> float:
@@ -65,20 +67,12 @@ def expander(count: int, permutations: int) -> Tensor:
 class SparseAttention(nn.Module):
     def __init__(self, hidden: int, heads: int) -> None:
         super().__init__()
-        self.heads, self.scale = heads, (hidden // heads) ** -0.5
+        self.scale = (hidden // heads) ** -0.5
         self.query, self.key, self.value, self.edge = (Linear(hidden, hidden, bias=False) for _ in range(4))
 
-    def forward(self, z: Tensor, edges: list[Pattern], types: Tensor) -> Tensor:
-        """`edges` and the rows of `types` hold each type's edges and its vector."""
-        layers = (self.query(z), self.key(z), self.value(z), self.edge(types) * self.scale)
-        heads = zip(*(matrix.chunk(self.heads, dim=1) for matrix in layers), strict=True)
-        return torch.cat([self.attend(edges, *head) for head in heads], dim=1)
-
-    def attend(self, edges: list[Pattern], query: Tensor, key: Tensor, value: Tensor, types: Tensor) -> Tensor:
-        weights = [one.sample(query * vector, key).clamp(-5, 5).exp() for one, vector in zip(edges, types, strict=True)]
-        pairs = list(zip(edges, weights, strict=True))
-        total = sum(one.row_sums(weight) for one, weight in pairs) + torch.full_like(query[:, 0], 1e-6)
-        return sum(one.multiply(weight, value) for one, weight in pairs) / total.unsqueeze(1)
+    def forward(self, z: Tensor, attend: EdgeAttention, types: Tensor) -> Tensor:
+        """`types` has a vector for each type of edge."""
+        return attend(self.query(z), self.key(z), self.value(z), self.edge(types) * self.scale)
 
 
 class Layer(nn.Module):
@@ -92,10 +86,11 @@ class Layer(nn.Module):
             Linear(hidden, 2 * hidden), nn.ReLU(), self.dropout, Linear(2 * hidden, hidden), self.dropout
         )
 
-    def forward(self, z: Tensor, edges: list[Pattern], types: Tensor) -> Tensor:
+    def forward(self, z: Tensor, attend: EdgeAttention, types: Tensor) -> Tensor:
         local = self.local_norm(z + self.dropout(self.local(z)))
-        u = local + self.attention_norm(z + self.dropout(self.attention(z, edges, types)))
-        return self.norm(u + self.feed_forward(u))
+        u = local + self.attention_norm(z + self.dropout(self.attention(z, attend, types)))
+        widen, _, _, narrow, _ = self.feed_forward
+        return self.norm(u + self.dropout(narrow(self.dropout.after_relu(widen(u)))))
 
 
 class Exphormer(Model):
@@ -109,7 +104,9 @@ class Exphormer(Model):
     departures = (
         "As in the authors' node classification, there is no virtual node, positional encoding or attention dropout.",
         "Each edge of the graph counts once; the original's loader doubles them. The expander follows the run's seed.",
-        "The learning rate falls to zero over `decay_epochs`, which is searched; the authors use 100 or 150.",
+        "The learning rate falls to zero over `decay_epochs`, which is searched; the authors use 70 to 600.",
+        "The warm-up is one step ahead of the original's, whose first step has a learning rate of nearly zero.",
+        "`input_dropout` is searched. The original has none, and without it memorises a small training set.",
     )
     starts = (ExphormerConfig(), ExphormerConfig(features="row", lr=3e-3), ExphormerConfig(layers=1, dropout=0.6))
     stages = (Stage("main", epochs="decay_epochs"),)
@@ -118,9 +115,10 @@ class Exphormer(Model):
     def __init__(self, graph: Graph, config: ExphormerConfig) -> None:
         super().__init__(graph, config)
         hidden, neighbours = config.hidden, expander(graph.num_nodes, config.permutations).to(graph.device)
-        self.edges = [adjacency(graph, "none", loops=0).pattern, Pattern.of_lists(neighbours, graph.num_nodes)]
-        self.types = nn.Parameter(torch.randn(len(self.edges), hidden))
-        self.input = FeatureLinear(graph, hidden)
+        edges = adjacency(graph, "none", loops=1 if config.loops else 0).pattern
+        self.attend = EdgeAttention([edges, Pattern.of_lists(neighbours, graph.num_nodes)], config.heads, clip=5)
+        self.types = nn.Parameter(torch.randn(2, hidden))
+        self.input = FeatureLinear(graph, hidden, dropout=config.input_dropout)
         self.encoder = nn.Sequential(
             Linear(hidden, hidden, bias=False), nn.BatchNorm1d(hidden), Dropout(config.dropout), nn.ReLU()
         )
@@ -130,7 +128,7 @@ class Exphormer(Model):
     def forward(self, nodes: Tensor) -> Tensor:
         z = nn.functional.normalize(self.encoder(self.input()))
         for layer in self.layers:
-            z = layer(z, self.edges, self.types)
+            z = layer(z, self.attend, self.types)
         return self.head(z[nodes])
 
     def optimizer(self) -> torch.optim.Optimizer:

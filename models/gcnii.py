@@ -10,10 +10,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, depth, rate, setting, width
-from gtbench.nn import Dropout, FeatureLinear, Linear, adjacency
+from gtbench.nn import Dropout, FeatureLinear, Linear, adjacency, product
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,11 @@ class GCNII(Model):
     citation = (
         "Chen, Wei, Huang, Ding and Li. Simple and Deep Graph Convolutional Networks. ICML 2020, arXiv 2007.02133."
     )
-    departures = ("The variant with a second weight matrix for H⁰, GCNII*, is not offered.",)
+    departures = (
+        "The variant with a second weight matrix for H⁰, GCNII*, is not offered.",
+        "Every node has one self-loop. The original adds it to those in a dataset's file, which are dropped here.",
+        "The epoch is chosen by the validation score, as for all models; the original chooses by the loss.",
+    )
     starts = (
         GCNIIConfig(features="row"),
         GCNIIConfig(features="raw"),
@@ -49,11 +54,16 @@ class GCNII(Model):
         self.dropout = Dropout(config.dropout)
 
     def forward(self, nodes: Tensor) -> Tensor:
-        h = initial = self.input().relu()
+        alpha, u = self.config.alpha, self.input().relu()
+        initial, identity = alpha * u, torch.eye(self.config.hidden, dtype=u.dtype, device=u.device)
         for number, layer in enumerate(self.layers, start=1):
-            u = (self.operator @ self.dropout(h)).lerp(initial, self.config.alpha)
-            h = u.lerp(layer(u), math.log(1 + self.config.strength / number)).relu()
-        return self.output(self.dropout(h[nodes]))
+            h = self.dropout.after_relu(u)
+            if number < len(self.layers):
+                u = self.operator.added_to(initial, h, 1 - alpha)
+            else:  # no other rows are read
+                u = self.operator.rows(nodes).added_to(initial[nodes], h, 1 - alpha)
+            u = product(u, identity.lerp(layer.weight.T, math.log(1 + self.config.strength / number)))
+        return self.output(self.dropout.after_relu(u))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [

@@ -1,20 +1,22 @@
 """Constant sparse matrices: the graph's operators, and sparse features."""
 
 from functools import cached_property
+from itertools import cycle, islice
 from typing import Any
 
-import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+from torch.nn import functional
 
 from gtbench.nn import kernels
+from gtbench.nn.layers.bundles import MOST_COLUMNS, Bundles, bundled
 from gtbench.nn.layers.masks import dropout, keep_mask
 from gtbench.nn.layers.pattern import Pattern
 from gtbench.nn.layers.reuse import Recent
 
 # A matrix this full is multiplied tile by tile. The dense rows that a tile reads then stay in the first cache.
-_TILED_FROM, _TILE_ROWS, _TILE_COLUMNS = 0.1, 256, 112
+_TILED_FROM, _TILE_ROWS, _TILE_COLUMNS = 0.05, 256, 112
 
 
 class SparseMatrix:
@@ -29,7 +31,11 @@ class SparseMatrix:
     def __matmul__(self, dense: Tensor) -> Tensor:
         if not (dense.requires_grad and torch.is_grad_enabled()):
             return self._product(dense)
-        return _Product.apply(self, dense)
+        return _Product.apply(self, dense, 1, None)
+
+    def added_to(self, start: Tensor, dense: Tensor, scale: float = 1) -> Tensor:
+        """start + scale · matrix @ dense, in one pass."""
+        return _Product.apply(self, dense, scale, start)
 
     def rows(self, nodes: Tensor | None) -> "SparseMatrix":
         """These rows alone, for a last layer whose other rows nobody reads. None is all of them."""
@@ -58,43 +64,69 @@ class SparseMatrix:
     def _in_scipy(self) -> sparse.csr_array:
         return sparse.csr_array((self.values.cpu().numpy(), *self.pattern._structure), self.pattern.shape)
 
-    @cached_property
+    @property
     def _transposed(self) -> "SparseMatrix":
+        return self if self._symmetric else self._flipped
+
+    @cached_property
+    def _flipped(self) -> "SparseMatrix":
         return SparseMatrix(self._in_scipy().T.tocsr(), self.pattern.device)
 
-    def _transposed_product(self, dense: Tensor) -> Tensor:
-        return (self if self._symmetric else self._transposed) @ dense
-
-    def _product(self, dense: Tensor) -> Tensor:
+    def _product(self, dense: Tensor, scale: float = 1, start: Tensor | None = None) -> Tensor:
+        """start + scale · matrix @ dense, without a gradient."""
         rows, columns = self.pattern.shape
         self.pattern._require(dense, columns)
-        if dense.shape[1] % 32 or len(self.values) <= _TILED_FROM * rows * columns or not kernels.handle(dense):
-            return self.pattern._product(self.values, dense)
-        result = dense.new_zeros(rows, dense.shape[1])
-        kernels.run("tiled_product", *self._tiles, dense, result)
-        return result
+        if start is not None:
+            self.pattern._require(start, rows, dense.shape[1])
+        if self._has_loop(dense) and (start is None or kernels.handle(start)):
+            result = dense.new_empty(rows, dense.shape[1])
+            added = (result, 0) if start is None else (start, 1)
+            kernels.run("bundled_product", *self._bundles, dense, scale, *added, result)
+            return result
+        result = self.pattern._product(self.values, dense)
+        result = result if scale == 1 else result.mul_(scale)
+        return result if start is None else result.add_(start.detach())
+
+    def _smoothed(self, z: Tensor, hops: int, restart: float) -> Tensor:
+        """H ← (1 − restart) · matrix @ H + restart · Z, from H = Z and without a gradient."""
+        for size in self.pattern.shape:
+            self.pattern._require(z, size)
+        if not self._has_loop(z):
+            smoothed = z
+            for _ in range(hops):
+                smoothed = self._product(smoothed).lerp_(z, restart) if restart else self._product(smoothed)
+            return smoothed
+        # Whole vectors are faster. Two arrays take turns, so that a hop is one call and nothing more.
+        width, loop = z.shape[1], kernels.compiled()["bundled_product"]
+        spare = -width % (8 if width <= 8 else 16)
+        source = start = (functional.pad(z, (0, spare)) if spare else z).detach().contiguous().numpy()
+        results = [z.new_empty(start.shape) for _ in range(min(hops, 2))]
+        for target in islice(cycle([result.numpy() for result in results]), hops):
+            loop(*self._bundles, source, 1 - restart, start, restart, target)
+            source = target
+        return results[(hops - 1) % 2][:, :width].clone() if spare else results[(hops - 1) % 2]
+
+    def _has_loop(self, dense: Tensor) -> bool:
+        return len(self.values) > 0 and self.pattern.shape[1] <= MOST_COLUMNS and kernels.handle(dense)
 
     @cached_property
-    def _tiles(self) -> tuple[np.ndarray, ...]:
-        """Each tile's parts of rows, in turn: the row that each belongs to, then CSR's three arrays over them."""
-        entries, across = self._in_scipy().tocoo(), -(-self.pattern.shape[1] // _TILE_COLUMNS)
-        tile = entries.row // _TILE_ROWS * across + entries.col // _TILE_COLUMNS
-        parts = sparse.csr_array((entries.data, (tile * _TILE_ROWS + entries.row % _TILE_ROWS, entries.col)))
-        filled = np.flatnonzero(np.diff(parts.indptr))
-        rows = filled // (_TILE_ROWS * across) * _TILE_ROWS + filled % _TILE_ROWS
-        indices = rows, np.append(parts.indptr[filled], parts.nnz), parts.indices
-        return *(array.astype(np.int32, copy=False) for array in indices), parts.data
+    def _bundles(self) -> Bundles:
+        rows, columns = self.pattern.shape
+        tiled = len(self.values) > _TILED_FROM * rows * columns
+        return bundled(self._in_scipy(), _TILE_ROWS, _TILE_COLUMNS if tiled else max(1, columns))
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, matrix: SparseMatrix, dense: Tensor) -> Tensor:
-        context.matrix = matrix
-        return matrix._product(dense)
+    def forward(context: Any, matrix: SparseMatrix, dense: Tensor, scale: float, start: Tensor | None) -> Tensor:
+        context.matrix, context.scale = matrix, scale
+        return matrix._product(dense, scale, start)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return None, context.matrix._transposed_product(gradients[0])
+        (gradient,), needed = gradients, context.needs_input_grad
+        for_dense = _Product.apply(context.matrix._transposed, gradient, context.scale, None) if needed[1] else None
+        return None, for_dense, None, gradient if needed[3] else None
 
 
 class _PassingProduct(torch.autograd.Function):
