@@ -5,9 +5,10 @@ Z⁰ = H,   Z^(k+1) = (1 − α) Drop_edge(Â) Z^k + α H,   logits = Z^K
 """
 
 from dataclasses import dataclass
+from typing import Any
 
-import torch
-from torch import Tensor, nn
+from _plain.appnp import PlainAPPNP, SparseStockAPPNP, StockAPPNP
+from torch import Tensor
 
 from gtbench import Config, Graph, Model, rate, setting, width
 from gtbench.nn import Perceptron, adjacency, smooth
@@ -17,56 +18,10 @@ from gtbench.nn import Perceptron, adjacency, smooth
 class APPNPConfig(Config):
     hidden: int = width(64, choices=(64, 128, 256))
     dropout: float = rate(0.5)
-    hops: int = setting(10, minimum=0)
+    hops: int = setting(10, between=(1, 10), log=True, minimum=0)
     alpha: float = rate(0.1, between=(0.05, 0.95))
-    edge_dropout: float = rate(0.0, between=None)
-
-
-class PlainAPPNP(Model):
-    """PyG's cached layer on dense features."""
-
-    def __init__(self, graph: Graph, config: APPNPConfig) -> None:
-        from torch_geometric.nn import APPNP as Propagation
-
-        super().__init__(graph, config)
-        self.perceptron = nn.Sequential(
-            nn.Dropout(config.dropout),
-            nn.Linear(graph.num_features, config.hidden),
-            nn.ReLU(),
-            nn.Dropout(config.dropout),
-            nn.Linear(config.hidden, graph.num_classes),
-        )
-        self.propagation = Propagation(config.hops, config.alpha, cached=True)
-
-    def forward(self, nodes: Tensor) -> Tensor:
-        return self.propagation(self.perceptron(self.graph.x), self.graph.edge_index)[nodes]
-
-
-class StockAPPNP(PlainAPPNP):
-    """PyG at its fastest: a CSR adjacency, normalised once."""
-
-    def __init__(self, graph: Graph, config: APPNPConfig) -> None:
-        super().__init__(graph, config)
-        self.adjacency, self.propagation.normalize = adjacency(graph).to_torch(), False
-
-    def forward(self, nodes: Tensor) -> Tensor:
-        return self.propagation(self.predictions(), self.adjacency)[nodes]
-
-    def predictions(self) -> Tensor:
-        return self.perceptron(self.graph.x)
-
-
-class SparseStockAPPNP(StockAPPNP):
-    """With CSR features too, and dropout on their stored values."""
-
-    def __init__(self, graph: Graph, config: APPNPConfig) -> None:
-        super().__init__(graph, config)
-        self.x = graph.x.to_sparse_csr()
-
-    def predictions(self) -> Tensor:
-        x, values = self.x, self.perceptron[0](self.x.values())
-        dropped = torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), values, x.shape, check_invariants=False)
-        return self.perceptron[1:](dropped)
+    edge_dropout: float = setting(0.0, choices=(0.0, 0.5), minimum=0, maximum=1)
+    output_decay: bool = setting(True, choices=(False, True))  # whether the second layer decays too
 
 
 class APPNP(Model):
@@ -77,8 +32,9 @@ class APPNP(Model):
         "PageRank. ICLR 2019, arXiv 1810.05997."
     )
     departures = (
-        "This is the variant in the GPRGNN repository, whose protocol the sparse split follows: it has biases, torch's "
-        "initialisation, decay on both layers and no edge dropout. `edge_dropout` restores the last.",
+        "This is the variant in the GPRGNN repository, whose protocol the sparse split follows: it has biases and "
+        "torch's initialisation. The original's edge dropout, and its decay on the first layer alone, are searched.",
+        "The number of hops is searched; the authors use 10.",
         "Every node is kept, not only the largest component.",
     )
     starts = (APPNPConfig(features="row"), APPNPConfig(features="raw"), APPNPConfig(alpha=0.9))
@@ -98,3 +54,10 @@ class APPNP(Model):
         for _ in range(self.config.hops):
             z = self.operator.dropped_product(z, self.config.edge_dropout).lerp(h, self.config.alpha)
         return z[nodes]
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        output_decay = self.config.weight_decay if self.config.output_decay else 0.0
+        return [
+            {"params": self.perceptron.first.parameters()},
+            {"params": self.perceptron.second.parameters(), "weight_decay": output_decay},
+        ]

@@ -27,7 +27,7 @@ class BMGCNConfig(Config):
     layers: int = depth(3, between=(2, 3), minimum=2)
     dropout: float = rate(0.7)
     alpha: float = setting(4.0, between=(0.5, 4.0), minimum=0)
-    beta: float = setting(2.0, choices=(0.0, 1.0, 2.0, 3.0, 4.0), minimum=0)
+    beta: float = setting(2.0, choices=(0.0, 1.0, 1.5, 2.0, 3.0, 4.0), minimum=0)
 
 
 class BlockLayer(nn.Module):

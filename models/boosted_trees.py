@@ -26,9 +26,10 @@ COLUMNS_AT_ONCE = 16
 @dataclass(frozen=True)
 class TreesConfig(BareConfig):
     features: Literal["raw", "row"] = setting("raw", choices=("raw", "row"))
-    shrinkage: float = setting(0.1, between=(0.03, 0.3), log=True, minimum=1e-6)
-    leaves: int = setting(15, between=(4, 64), log=True, minimum=2)
+    shrinkage: float = setting(0.1, between=(0.01, 1.0), log=True, minimum=1e-6)
+    leaves: int = setting(15, between=(4, 256), log=True, minimum=2)
     leaf_rows: int = setting(2, between=(1, 32), log=True, minimum=1)
+    leaf_hessian: float = setting(1e-3, between=(1e-4, 10.0), log=True, minimum=0)  # the least sum in a leaf
     column_share: float = setting(0.5, between=(0.1, 1.0), minimum=1e-6, maximum=1)
     row_share: float = setting(0.8, between=(0.5, 1.0), minimum=1e-6, maximum=1)
     ridge: float = setting(0.0, choices=(0.0, 0.1, 0.3, 1.0, 3.0, 10.0), minimum=0)
@@ -83,6 +84,7 @@ def parameters_of(config: TreesConfig, classes: int, seed: int) -> dict[str, Any
         "learning_rate": config.shrinkage,
         "num_leaves": config.leaves,
         "min_data_in_leaf": config.leaf_rows,
+        "min_sum_hessian_in_leaf": config.leaf_hessian,
         "feature_fraction": config.column_share,
         "bagging_fraction": config.row_share,
         "bagging_freq": 1,  # without it, the fraction has no effect
@@ -109,7 +111,8 @@ class LightGBM(Model):
     departures = (
         "Above 512 features, the trees read a truncated SVD of them and its means, since aggregates are not sparse.",
         "The degree is a further column, a second hop is searched, rows are really subsampled, and values fall into 63 "
-        "bins. The ranges suit small training sets. The trees always grow on the CPU.",
+        "bins. The trees always grow on the CPU.",
+        "The ranges suit small training sets. GraphLand's go on to a rate of 0.001, 768 leaves and a Hessian of 100.",
     )
     required_packages = ("lightgbm",)
     starts = (TreesConfig(), TreesConfig(features="row"), TreesConfig(hops=0, frequent_columns=True))

@@ -20,6 +20,7 @@ class FAGCNConfig(Config):
     layers: int = depth(4, between=(1, 8))
     epsilon: float = setting(0.3, between=(0.1, 1.0), minimum=0)
     dropout: float = rate(0.6)
+    positive_gates: bool = setting(False, choices=(False, True))  # every b_l starts at 0.5
 
 
 class FAGCN(Model):
@@ -32,6 +33,8 @@ class FAGCN(Model):
     departures = (
         "The gate has a bias, as in the authors' code.",
         "One stopping rule serves all graphs; the original's depends on the dataset.",
+        "`positive_gates` starts every layer as a low-pass filter. With the original's random signs, a layer's gates "
+        "can saturate at the wrong one where labels are few.",
     )
     starts = (
         FAGCNConfig(features="row", weight_decay=1e-3),
@@ -50,6 +53,8 @@ class FAGCN(Model):
         for name, parameter in self.named_parameters():
             if name.endswith("weight"):
                 nn.init.xavier_normal_(parameter, gain=1.414)
+            elif name.startswith("gates") and config.positive_gates:
+                nn.init.constant_(parameter, 0.5)
 
     def forward(self, nodes: Tensor) -> Tensor:
         h = initial = self.dropout(self.input().relu())

@@ -20,7 +20,7 @@ class GPRGNNConfig(Config):
     dropout: float = rate(0.5)
     propagation_dropout: float = rate(0.5, between=(0.0, 0.7))
     hops: int = setting(10, minimum=0)
-    alpha: float = rate(0.1, between=(0.05, 1.0))  # only initialises γ; 1 is the one-hot start at hop 0
+    alpha: float = rate(0.1, between=(0.0, 1.0))  # only initialises γ; 1 is the one-hot start at hop 0
 
 
 class GPRGNN(Model):

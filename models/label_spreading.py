@@ -16,10 +16,11 @@ from functools import cached_property
 from typing import Literal, get_args
 
 import torch
+from _predictor import Predictor, PredictorConfig
 from torch import Tensor, nn
 
-from gtbench import BareConfig, Config, Graph, Model, rate, setting, width
-from gtbench.nn import Perceptron, adjacency
+from gtbench import BareConfig, Graph, Model, rate, setting, width
+from gtbench.nn import adjacency
 
 Operator = Literal["symmetric", "row", "column"]
 STEPS = 50
@@ -31,6 +32,7 @@ CITATION = (
 DEPARTURES = (
     "Only training labels are spread; the original's functions can add the validation labels.",
     "Scores become logits by scaling each row to sum 1. A node that no label reaches gets the classes' frequencies.",
+    "The operators have no self-loops. The original keeps those in a dataset's file.",
 )
 
 
@@ -78,10 +80,9 @@ class LabelPropagation(Model):
 
 
 @dataclass(frozen=True)
-class CorrectAndSmoothConfig(Config):
+class CorrectAndSmoothConfig(PredictorConfig):
     hidden: int = width(256, choices=(64, 256, 512))
-    input_dropout: float = rate(0.5)
-    dropout: float = rate(0.5)
+    layers: int = setting(2, choices=(1, 2, 3), minimum=1)  # 1 is the linear base
     correction: Literal["auto", "fixed"] = setting("auto", choices=("auto", "fixed"))
     scale: float = setting(1.0, between=(0.3, 20.0), log=True, minimum=0)  # s
     correction_alpha: float = rate(0.98, between=(0.05, 1.0))
@@ -97,7 +98,8 @@ class CorrectAndSmooth(Model):
     citation = CITATION
     departures = (
         *DEPARTURES,
-        "The base predictor is this benchmark's two-layer MLP, without the authors' spectral embeddings.",
+        "The base is linear or an MLP, as the authors' is, and also has input dropout and decay. It reads raw or "
+        "row-scaled features, where theirs are standardised and joined by spectral embeddings.",
         "Validation sees the corrected and smoothed scores; the original picks the epoch by the bare MLP.",
     )
     starts = (
@@ -115,7 +117,7 @@ class CorrectAndSmooth(Model):
 
     def __init__(self, graph: Graph, config: CorrectAndSmoothConfig) -> None:
         super().__init__(graph, config)
-        self.perceptron = Perceptron(graph, config.hidden, input_dropout=config.input_dropout, dropout=config.dropout)
+        self.perceptron = Predictor(graph, config)
 
     def loss(self, nodes: Tensor, labels: Tensor) -> Tensor:
         return nn.functional.cross_entropy(self.perceptron(nodes), labels)

@@ -1,21 +1,12 @@
 """MLP: the control that ignores the edges.
 
-logits = Lin(Drop(ReLU(Lin(Drop(X)))))
+logits = Lin(Drop(ReLU(Lin(Drop_in(X))))), with a further layer and BN after each ReLU as switches
 """
 
-from dataclasses import dataclass
-
+from _predictor import Predictor, PredictorConfig
 from torch import Tensor
 
-from gtbench import Config, Graph, Model, rate, width
-from gtbench.nn import Perceptron
-
-
-@dataclass(frozen=True)
-class MLPConfig(Config):
-    hidden: int = width(64, choices=(64, 256, 512))
-    input_dropout: float = rate(0.5)
-    dropout: float = rate(0.5)
+from gtbench import Graph, Model
 
 
 class MLP(Model):
@@ -23,12 +14,20 @@ class MLP(Model):
     display = "MLP"
     family = "control"
     citation = "The two-layer predictor of APPNP and GPRGNN, without their propagation."
-    starts = (MLPConfig(features="row"), MLPConfig(features="raw"), MLPConfig(input_dropout=0.2, weight_decay=5e-3))
+    departures = (
+        "A third layer and BN are searched, as in the control of the LINKX paper. BN's statistics are those of the "
+        "training nodes, and the optimiser is Adam where that control has AdamW.",
+    )
+    starts = (
+        PredictorConfig(features="row"),
+        PredictorConfig(features="raw"),
+        PredictorConfig(input_dropout=0.2, weight_decay=5e-3),
+    )
     revision = 1
 
-    def __init__(self, graph: Graph, config: MLPConfig) -> None:
+    def __init__(self, graph: Graph, config: PredictorConfig) -> None:
         super().__init__(graph, config)
-        self.perceptron = Perceptron(graph, config.hidden, input_dropout=config.input_dropout, dropout=config.dropout)
+        self.perceptron = Predictor(graph, config)
 
     def forward(self, nodes: Tensor) -> Tensor:
         return self.perceptron(nodes)

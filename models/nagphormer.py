@@ -9,11 +9,11 @@ logits = Lin(ReLU(Lin(r)))
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from _plain.nagphormer import PlainNAGphormer
+from torch import Tensor
 
 from gtbench import Graph, TokenConfig, TokenTransformer, setting
-from gtbench.nn import EXACT_UP_TO, EncoderBlock, HopEncoder, HopTokens, adjacency, eigenpairs, polynomial_terms
+from gtbench.nn import EXACT_UP_TO, HopEncoder, HopTokens, eigenpairs
 
 
 @dataclass(frozen=True)
@@ -25,21 +25,6 @@ class NAGphormerConfig(TokenConfig):
 
 def positional_encoding(graph: Graph, size: int) -> np.ndarray:
     return eigenpairs(graph, size + 1)[1][:, 1:] if size else np.zeros((graph.num_nodes, 0), np.float32)
-
-
-class PlainNAGphormer(TokenTransformer):
-    """Stored d-wide tokens, and torch's encoder layer on the batch's nodes."""
-
-    def __init__(self, graph: Graph, config: NAGphormerConfig) -> None:
-        super().__init__(graph, config, config.hops + 1)
-        x = torch.cat([graph.x, torch.tensor(positional_encoding(graph, config.eigenvectors)).to(graph.device)], dim=1)
-        self.tokens = torch.stack(list(polynomial_terms(adjacency(graph), x, config.hops)), dim=1)
-        self.linear = nn.Linear(x.shape[1], config.hidden)
-        self.encoder = HopEncoder(config, graph.num_classes, EncoderBlock.plain)
-        self.initialise(self.linear)
-
-    def forward(self, nodes: Tensor) -> Tensor:
-        return self.encoder(self.linear(self.tokens[nodes]))
 
 
 class NAGphormer(TokenTransformer):

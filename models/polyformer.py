@@ -22,7 +22,7 @@ from gtbench.nn import Dropout, HopTokens, Linear, head_mix, head_scores, produc
 class PolyFormerConfig(Config):
     # At 0.005 it loses 20 points on sparse Computer, so the common floor must not apply.
     lr: float = learning_rate(5e-4, between=(5e-5, 1e-2), role="sensitive lr")
-    weight_decay: float = decay(1e-3)
+    weight_decay: float = decay(1e-3, choices=(0.0, 1e-8, 1e-7, 1e-6, 5e-6, 1e-5, 5e-5, 1e-4, 5e-4, 1e-3, 5e-3, 1e-2))
     attention_lr: float = learning_rate(1e-3, between=(5e-5, 1e-2), role="sensitive lr")
     attention_weight_decay: float = decay(1e-5)
     basis: Literal["monomial", "chebyshev"] = setting("monomial", choices=("monomial", "chebyshev"))

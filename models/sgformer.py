@@ -21,14 +21,14 @@ class SGFormerConfig(Config):
     lr: float = learning_rate(5e-3, between=(1e-3, 5e-2))
     weight_decay: float = decay(1e-2)  # of the GCN and the classifier
     global_weight_decay: float = decay(1e-2)
-    hidden: int = width(64, choices=(64, 256, 512))
+    hidden: int = width(64, choices=(64, 96, 256, 512))
     layers: int = depth(4, between=(2, 10), minimum=2)
     dropout: float = rate(0.5)
     global_dropout: float = rate(0.3)
     graph_weight: float = rate(0.7, between=(0.1, 0.9))
     norm: bool = setting(False, choices=(False, True))
     value: bool = setting(False, choices=(False, True))
-    residual: bool = False
+    residual: bool = setting(False, choices=(False, True))
     alpha: float = rate(0.5, between=None)
 
 

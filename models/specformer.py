@@ -1,7 +1,7 @@
 """Specformer: a Transformer over the Laplacian's eigenvalues learns the spectral filters.
 
 Λ = U diag(λ) Uᵀ,   ω_j = 100 · 10000^(−2j/h)
-Φ = Lin_{h→m}(block(Lin([λ ‖ sin(λω) ‖ cos(λω)])))         one new spectrum for each head
+Φ = Lin_{h→m}(block(Lin([λ ‖ sin(λω) ‖ cos(λω)])))         one new spectrum for each head; `low_pass` adds (1 − λ)/m
 H⁰ = Drop_f(Lin(ReLU(Lin(Drop_f(X)))))
 H^l = w_0 ⊙ Drop_r(H^(l−1)) + Σ_{j=1..m} w_j ⊙ Drop_r(U (Φ_j ⊙ UᵀH^(l−1)))
 logits = H^L
@@ -14,7 +14,21 @@ import torch
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, learning_rate, rate, setting, width
-from gtbench.nn import EXACT_UP_TO, Dropout, EncoderBlock, Linear, Perceptron, eigenpairs, initialise_normal, product
+from gtbench.nn import (
+    EXACT_UP_TO,
+    Dropout,
+    EncoderBlock,
+    Linear,
+    Perceptron,
+    adjacency,
+    eigenpairs,
+    initialise_normal,
+    polynomial_terms,
+    product,
+)
+
+# Outside a narrower interval, the middle's polynomial would blow up the errors of the eigenvectors.
+LEAST_RADIUS = 0.5
 
 
 @dataclass(frozen=True)
@@ -26,12 +40,15 @@ class SpecformerConfig(Config):
     heads: int = setting(2, choices=(1, 2, 4), minimum=1, divides="hidden")
     layers: int = setting(2, choices=(1, 2), minimum=1)
     # Any dropout here stores and masks every attention score, which triples a fit on the whole spectrum.
-    spectrum_dropout: float = setting(0.0, choices=(0.0, 0.2, 0.5), minimum=0, maximum=1, role="spectrum dropout")
+    spectrum_dropout: float = setting(0.0, choices=(0.0, 0.1, 0.2, 0.5), minimum=0, maximum=1, role="spectrum dropout")
     feature_dropout: float = rate(0.7)
     propagation_dropout: float = rate(0.5, between=(0.0, 0.5))
-    # A graph with more nodes than this keeps `eigenpairs`, half from each end, and the mean of the other eigenvalues.
+    low_pass: bool = setting(False, choices=(False, True))
+    # A graph with more nodes than this keeps `eigenpairs`, half from each end.
     whole_spectrum_nodes: int = setting(10**9, minimum=0, role="whole spectrum")
     eigenpairs: int = setting(512, minimum=2)
+    # These stand for all eigenvalues between the ends, where a filter is the polynomial through them.
+    middle_tokens: int = setting(1, choices=(4,), minimum=1)
 
     def truncates(self, nodes: int) -> bool:
         return nodes > max(self.whole_spectrum_nodes, self.eigenpairs)
@@ -61,7 +78,7 @@ class SpectrumEncoder(nn.Module):
         return self.encode(distinct, totals).index_select(0, position)
 
     def encode(self, values: Tensor, counts: Tensor) -> Tensor:
-        key_bias = counts.log()[None] if counts.max() > 1 else None
+        key_bias = counts.log()[None] if (counts != 1).any() else None
         angles = values[:, None] * self.frequencies
         tokens = self.input(torch.cat([values[:, None], angles.sin(), angles.cos()], dim=1))
         return self.decoder(self.block(tokens[None], key_bias)[0])
@@ -76,9 +93,12 @@ class Specformer(Model):
         "ICLR 2023, arXiv 2303.01028."
     )
     departures = (
-        "The bases are mixed linearly, as in the authors' small-graph code.",
-        "Above `whole_spectrum_nodes` nodes, only `eigenpairs` eigenpairs are kept, half from each end, and every "
-        "eigenvalue between them is replaced by their mean. The tables footnote it, and `paper` never truncates.",
+        "The bases are mixed linearly, as in the authors' small-graph code. Their large-graph form is not offered.",
+        "`low_pass` starts the filters at the normalised adjacency. The original's start flat, and on few labels can "
+        "grow high-pass.",
+        "Above `whole_spectrum_nodes` nodes, only `eigenpairs` eigenpairs are kept, half from each end. Four tokens "
+        "stand for the eigenvalues between them, where each filter is the cubic through those four. The tables "
+        "footnote it, and `paper` never truncates.",
         "Row scaling divides by the row's sum, not by max(sum, 1). The two agree on binary features.",
     )
     starts = (
@@ -102,8 +122,9 @@ class Specformer(Model):
         counts = torch.ones_like(values)
         # Dropping the middle of the spectrum would drop most of each node's own features from every head.
         if middle := graph.num_nodes - len(values):
-            mean = (graph.num_nodes - values.sum()) / middle  # the trace of Λ is the number of nodes
-            values, counts = torch.cat([values, mean[None]]), torch.cat([counts, torch.tensor([middle])])
+            points = self.middle_points(values, ends[0])
+            values = torch.cat([values, points])
+            counts = torch.cat([counts, torch.full_like(points, middle / len(points))])
         for name, tensor in (("values", values), ("counts", counts), ("vectors", vectors)):
             self.register_buffer(name, tensor, persistent=False)
         self.encoder = SpectrumEncoder(config)
@@ -113,8 +134,18 @@ class Specformer(Model):
         self.feature_dropout = Dropout(config.feature_dropout)
         self.propagation_dropout = Dropout(config.propagation_dropout)
 
+    def middle_points(self, kept: Tensor, low: int) -> Tensor:
+        """The middle's mean if it has one token, and else the Chebyshev points of its interval."""
+        nodes, tokens = self.graph.num_nodes, self.config.middle_tokens
+        if tokens == 1:
+            return (nodes - kept.sum(dim=0, keepdim=True)) / (nodes - len(kept))  # Λ's trace is the number of nodes
+        centre, radius = (kept[low] + kept[low - 1]) / 2, ((kept[low] - kept[low - 1]) / 2).clamp(min=LEAST_RADIUS)
+        return centre + radius * (math.pi * (torch.arange(tokens) + 0.5) / tokens).cos()
+
     def forward(self, nodes: Tensor) -> Tensor:
         filters = self.encoder(self.values, self.counts)
+        if self.config.low_pass:
+            filters = filters + (1 - self.values[:, None]) / self.config.heads
         h = self.feature_dropout(self.perceptron())
         for mix in self.mix[:-1]:
             h = self.propagate(h, filters, mix, slice(None))
@@ -122,19 +153,28 @@ class Specformer(Model):
 
     def propagate(self, h: Tensor, filters: Tensor, mix: Tensor, rows: Tensor | slice) -> Tensor:
         kept = self.vectors.shape[1]
-        # The middle's filter, zero on a whole spectrum, scales h − UUᵀh, which needs none of its eigenvectors.
-        middle = filters[kept:].sum(dim=0)[:, None]
-        # eigenvalues × heads × classes
-        filtered = (filters[:kept, :, None] - middle) * product(self.vectors.T, h)[:, None, :]
-        bases = product(self.vectors[rows], filtered.flatten(1)).unflatten(1, filtered.shape[1:])
-        bases = bases + middle * h[rows, None]
+        # A filter is a polynomial p on the whole spectrum, which needs no eigenvectors, and Φ − p on the kept ends.
+        ends, polynomial = filters[:kept], h.new_zeros(())
+        if len(filters) > kept:
+            ends, polynomial = self.split_off_polynomial(h, filters, rows)
+        filtered = ends[:, :, None] * product(self.vectors.T, h)[:, None, :]  # eigenvalues × heads × classes
+        bases = product(self.vectors[rows], filtered.flatten(1)).unflatten(1, filtered.shape[1:]) + polynomial
         return (mix * self.propagation_dropout(torch.cat([h[rows, None], bases], dim=1))).sum(dim=1)
+
+    def split_off_polynomial(self, h: Tensor, filters: Tensor, rows: Tensor | slice) -> tuple[Tensor, Tensor]:
+        """Φ − p at the kept eigenvalues, and p(Λ)h, for each head's p through its middle tokens."""
+        kept, tokens = self.vectors.shape[1], self.config.middle_tokens
+        powers = torch.vander(1 - self.values, tokens, increasing=True)  # of S = I − Λ
+        coefficients = torch.linalg.solve(powers[kept:], filters[kept:])
+        terms = polynomial_terms(adjacency(self.graph, loops=0), h, tokens - 1)
+        polynomial = torch.stack([term[rows] for term in terms], dim=-1) @ coefficients
+        return filters[:kept] - powers[:kept] @ coefficients, polynomial.mT
 
     @classmethod
     def footnote(cls, config: SpecformerConfig, nodes: int) -> str | None:
         if not config.truncates(nodes):
             return None
-        pairs = f"{config.eigenpairs} {'approximate ' * (nodes > EXACT_UP_TO)}eigenpairs"
+        pairs = f"{config.eigenpairs} {'approximate ' if nodes > EXACT_UP_TO else ''}eigenpairs"
         return f"Spectrum truncated to {pairs} above {config.whole_spectrum_nodes:,} nodes"
 
     @classmethod

@@ -26,8 +26,9 @@ AUTHORS_CONTENT_PUSH = (1e-2, 100)  # the tolerance, and the cap on pops
 
 @dataclass(frozen=True)
 class VCRGraphormerConfig(TokenConfig):
+    heads: int = setting(8, choices=(1, 8), minimum=1, divides="hidden")
     hops: int = setting(3, between=(1, 7), minimum=1, role="hop tokens")
-    parts: int = setting(10, choices=(10, 50), minimum=1)
+    parts: int = setting(10, choices=(10, 20, 50), minimum=1)
     structure_tokens: int = setting(5, between=(1, 16), minimum=0, role="node tokens")
     content_tokens: int = setting(5, between=(1, 20), minimum=0, role="node tokens")
     content_pagerank: Literal["push", "exact"] = "push"
