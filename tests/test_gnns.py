@@ -198,6 +198,8 @@ def test_acmgcn_limits():
         {"layers": 3, "residual": True, "norm": "layer"},
         {"norm": "batch"},
         {"layers": 3, "pre_linear": True, "jumping_knowledge": True},
+        {"layers": 3, "head": False, "residual": True, "norm": "batch"},
+        {"layers": 1, "head": False, "pre_linear": True},
     ],
 )
 def test_gcn_is_its_plain_form(changes):

@@ -93,7 +93,7 @@ def test_nagphormer_is_its_plain_form_and_its_equations(layers):
 
 
 def test_the_token_models_schedule_and_initialisation():
-    config = builtin_models()["nagphormer"].starts[0]
+    config = type(builtin_models()["nagphormer"].starts[0])()
     model = build(builtin_models()["nagphormer"], config, DATA, np.arange(9), 0)
     rates = [config.lr * model.schedule(update) for update in (1, 200, 400, 700, 1000, 5000)]
     assert rates == pytest.approx([2.5e-6, 5e-4, 1e-3, 5.5e-4, 1e-4, 1e-4])

@@ -1,32 +1,77 @@
 """Writes models.md from the registry. Run it with `make docs`."""
 
 from pathlib import Path
+from typing import Any
 
 from gtbench.model.config import Setting, settings_of
 from gtbench.model.registry import Registered, Registry
+from gtbench.protocol.profile import DEFAULT, load_profile
+from gtbench.protocol.protocol import Bound
 
-_OPENING = """# Models
+_OPENING = f"""# Models
 
 Generated from the registry by `make docs`. Each model's file opens with its equations.
 
 All models stop and choose their epoch by the benchmark's [one rule](protocol.md#training), in place of their own.
-Losses, optimiser groups, schedules and stages follow the originals. The tables below show each field's search range
-and its three starting points before a [profile](protocol.md#profiles) bounds them. A field without a range is not
-tuned, and `--set` can change any field.
+Losses, optimiser groups, schedules and stages follow the originals. The tables below show each field's whole search
+range, and what is left of it where the [profile](protocol.md#profiles) `{DEFAULT}` bounds it. The starts are bounded in
+the same way when they are trained. A field without a range is not tuned, and `--set` can change any field.
 
 Two departures concern the data, and so all models:
 
 - Self-loops in a graph's file are dropped, and a model then adds its own where its equations have them. The originals
-  of Specformer, ACM-GCN and BM-GCN keep the file's.
+  of Specformer, ACM-GCN, BM-GCN, GCNII and Correct and Smooth keep the file's.
 - Features are not row-scaled where some are negative, where no node has more than one, or where every row already sums
-  to 1. `features` is then `raw` whatever the authors use, and a draw replaces a starting point that this repeats.
+  to 1. `features` is then `raw` whatever the authors use, and a draw replaces a start that this repeats.
+
+## How the starts were chosen
+
+A model's five starts are the first trials of every search. The first is its **default**, the one to try on an unknown
+graph. [tools/choose_starts.py](../tools/choose_starts.py) chose them by one procedure for all, on validation scores
+alone, which are kept in [scores.csv](../tools/starts/scores.csv).
+
+1. **Twelve candidates:** the authors' most typical setting, up to three [other published settings or
+   remedies](../tools/starts/published.toml), the first release's three starts, and then the best draws of that
+   release's searches, taken in turn from regimes with few or many labels and with or without homophily.
+2. **Five columns for all twelve:** Citeseer's public split, BlogCatalog with few labels, and Computer, Flickr and
+   Minesweeper with many.
+3. **Five more for the eight that cover those best:** Cora's public split, Photo and UAI2010 with few labels, and
+   Chameleon and Tolokers with many.
+4. **A greedy cover.** A set's shortfall is the mean square of the gap between its best score and each column's best.
+   The default has the least shortfall alone. The typical setting is always kept, and the rest are added one at a time.
+
+Each score is one fit at a width of at most 64. Graphs of over 4,000 nodes, and UAI2010, are sampled down to between
+1,200 and 2,000. The procedure is therefore good for finding settings that fail, and not for telling close ones apart.
+
+**The choice has seen the thirteen graphs of the dense, sparse and official tables**, as many of the authors' own
+settings have. It has never seen the further graphs, so their table is the clean test.
 """
 
 
-def _range(declared: Setting) -> str:
+def _text(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _range(declared: Setting, bound: Bound | None = None) -> str:
+    values = declared.between or declared.choices or ()
+    texts = list(dict.fromkeys(_text(bound.clamp(value) if bound else value) for value in values))
     if declared.between:
-        return f"{declared.between[0]:g} to {declared.between[1]:g}" + (", log" if declared.log else "")
-    return ", ".join(map(str, declared.choices or ()))
+        return " to ".join(texts) + (", log" if declared.log and len(texts) > 1 else "")
+    return ", ".join(texts)
+
+
+def _bounded_range(declared: Setting, default: Any) -> str:
+    """Empty where the profile changes nothing."""
+    protocol = load_profile(DEFAULT).protocol()
+    whole = declared if declared.between or declared.choices else Setting(choices=(default,))
+    usual, sparse = (_range(whole, protocol.bounds_for(split).get(declared.role)) for split in ("dense", "sparse"))
+    if usual == _range(whole):
+        return ""
+    return usual if usual == sparse else f"{usual}; sparse split: {sparse}"
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def _section(entry: Registered) -> str:
@@ -34,14 +79,14 @@ def _section(entry: Registered) -> str:
     file = getattr(entry.source, "entry", "").removesuffix("__init__.py")
     lines = [f"## {model.display}", "", f"`{entry.name}`, {model.family}, in [models/{file}](../models/{file}).", ""]
     lines += [model.citation, ""]
-    lines += ["Departures from the original:", "", *(f"- {text}" for text in model.departures), ""] * bool(
-        model.departures
-    )
-    lines += ["| Field | Search | Start 1 | Start 2 | Start 3 |", "|---|---|---|---|---|"]
+    if model.departures:
+        lines += ["Departures from the original:", "", *(f"- {text}" for text in model.departures), ""]
+    later_starts = (f"Start {number}" for number in range(2, len(model.starts) + 1))
+    header = ["Field", "Search", f"Under `{DEFAULT}`", "Default", *later_starts]
+    lines += [_row(*header), "|---" * len(header) + "|"]
     for name, declared in settings_of(type(model.starts[0])).items():
-        lines.append(
-            f"| `{name}` | {_range(declared)} | {' | '.join(str(getattr(start, name)) for start in model.starts)} |"
-        )
+        values = [getattr(start, name) for start in model.starts]
+        lines.append(_row(f"`{name}`", _range(declared), _bounded_range(declared, values[0]), *map(_text, values)))
     return "\n".join(lines) + "\n"
 
 
