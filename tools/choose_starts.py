@@ -43,7 +43,7 @@ SCORES = FOLDER / "scores.csv"
 RELEASE = "54eabb9"
 PROTOCOL = load_profile("cpu").protocol()
 TRAINING = replace(PROTOCOL.training, starting_patience=0)
-CANDIDATES, FINALISTS, STARTS = 12, 8, 5
+CANDIDATES, FINALISTS, STARTS = 12, 7, 5
 SEED = 100  # of samples, splits and fits; no table's run has it
 
 # The release's cells by regime. Each regime gives one winner in turn.
@@ -79,17 +79,18 @@ FEW, MANY = "12-60-28", "64-35-1"
 FIRST_ROUND = [
     Column("citeseer", "given"),
     Column("blogcatalog", FEW, 1200),
-    Column("computer", MANY, 1200),
-    Column("flickr", MANY, 1200),
-    Column("minesweeper", MANY, 2000, is_grid=True),
+    Column("computer", MANY, 800),
+    Column("minesweeper", MANY, 1500, is_grid=True),
 ]
 SECOND_ROUND = [
-    Column("photo", FEW, 1200),
-    Column("tolokers", MANY, 1500),
+    Column("flickr", MANY, 700),
+    Column("photo", FEW, 1000),
+    Column("tolokers", MANY, 1000),
     Column("chameleon", "given"),
     Column("uai2010", FEW, 1200),
     Column("cora", "given"),
 ]
+COLUMNS = FIRST_ROUND + SECOND_ROUND
 
 
 def changes_of(config: BareConfig) -> dict[str, Any]:
@@ -231,7 +232,7 @@ def finalists(scores: pd.DataFrame) -> list[str]:
 
 def choose(scores: pd.DataFrame) -> list[dict[str, Any]]:
     """A model's starts, as changes to its defaults. `scores` has its candidates' settings as the index."""
-    columns = [column.name for column in FIRST_ROUND + SECOND_ROUND]
+    columns = [column.name for column in COLUMNS]
     return [json.loads(row) for row in cover(scores.loc[finalists(scores), columns], STARTS)]
 
 
@@ -248,24 +249,22 @@ def write_scores(name: str, scores: pd.DataFrame) -> None:
             table.to_csv(partial, index=False, lineterminator="\n")
 
 
-def complete_scores(entry: Registered, rounds: int) -> pd.DataFrame:
+def complete_scores(entry: Registered, columns: list[Column]) -> pd.DataFrame:
     """Scores are kept while a candidate's settings and its model's revision stay the same."""
     default, revision = type(entry.model.starts[0])(), int(entry.revision)
     sources = candidates(entry.name, default)
     configs = {json.dumps(changes_of(config)): config for config in sources}
-    columns = ["model", "revision", "source", *(column.name for column in FIRST_ROUND + SECOND_ROUND)]
+    header = ["model", "revision", "source", *(column.name for column in COLUMNS)]
     scores = read_scores(entry.name).query("revision == @revision")
-    scores = scores.reindex(pd.Index(configs, name="settings"), columns=columns)
+    scores = scores.reindex(pd.Index(configs, name="settings"), columns=header)
     scores = scores.assign(model=entry.name, revision=revision, source=list(sources.values()))
-    for stage in (FIRST_ROUND, SECOND_ROUND)[:rounds]:
-        rows = list(configs) if stage is FIRST_ROUND else finalists(scores)
-        for column in stage:
-            started, lacking = time.process_time(), [row for row in rows if pd.isna(scores.at[row, column.name])]
+    for column in columns:
+        rows, started = list(configs) if column in FIRST_ROUND else finalists(scores), time.process_time()
+        if lacking := [row for row in rows if pd.isna(scores.at[row, column.name])]:
             for row in lacking:
                 scores.at[row, column.name] = validation_score(entry, configs[row], column)
                 write_scores(entry.name, scores)
-            if lacking:
-                print(f"{entry.name} on {column.name}: {time.process_time() - started:.0f} s", flush=True)
+            print(f"{entry.name} on {column.name}: {time.process_time() - started:.0f} s", flush=True)
     return scores
 
 
@@ -273,15 +272,15 @@ def main() -> None:
     names = [name for name in builtin_names()["models"] if name in load_profile("cpu").models]
     parser = argparse.ArgumentParser(description="Choose the built-in models' starts.")
     parser.add_argument("models", nargs="*", default=names, metavar="MODEL")
-    parser.add_argument("--first-round", action="store_true", help="stop before the finalists are trained")
+    parser.add_argument("--columns", type=int, default=len(COLUMNS), metavar="N", help="stop after the first N")
     arguments, registry = parser.parse_args(), Registry.discover()
     if unknown := [name for name in arguments.models if name not in names]:
         parser.error(f"{unknown[0]} is not one of {', '.join(names)}")
     prepare_process()
     torch.set_flush_denormal(True)
     for name in arguments.models:
-        scores = complete_scores(registry.entries[name], 1 if arguments.first_round else 2)
-        if not arguments.first_round:
+        scores = complete_scores(registry.entries[name], COLUMNS[: arguments.columns])
+        if arguments.columns >= len(COLUMNS):
             print(name, *choose(scores), sep="\n    ", flush=True)
 
 
