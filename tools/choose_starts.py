@@ -43,6 +43,8 @@ SCORES = FOLDER / "scores.csv"
 RELEASE = "54eabb9"
 PROTOCOL = load_profile("cpu").protocol()
 TRAINING = replace(PROTOCOL.training, starting_patience=0)
+# A sample has fewer nodes to learn from, and most of its cost would be fits that crawl on to the limit.
+SAMPLE_TRAINING = replace(TRAINING, epochs=300)
 CANDIDATES, FINALISTS, STARTS = 12, 7, 5
 SEED = 100  # of samples, splits and fits; no table's run has it
 
@@ -185,7 +187,8 @@ def validation_score(entry: Registered, config: BareConfig, column: Column) -> f
     split, config = evaluation_split(data, column.split, SEED), clamped(config, PROTOCOL.bounds_for(column.split))
     with entry.active() as model_class:
         model = build(model_class, config, data, split.train, SEED, revision=entry.revision)
-        trainer = Trainer(model, split.validation, data.labels[split.validation], metric, TRAINING)
+        rules = SAMPLE_TRAINING if column.nodes else TRAINING
+        trainer = Trainer(model, split.validation, data.labels[split.validation], metric, rules)
         try:
             return round(100 * trainer.train().merit.score, 1)
         except GtbenchError as error:
