@@ -34,6 +34,8 @@ class PolynormerConfig(Config):
     beta: float | None = setting(None, choices=(None, 0.1, 0.4, 0.5))
     pre_norm: bool = setting(False, choices=(False, True))
     local_epochs: int = setting(200, choices=(100, 200), minimum=1)
+    # As in the original. A deep local stage can stay flat for 100 epochs before it learns.
+    whole_local_stage: bool = setting(False, choices=(True,))
 
 
 def gates(layers: int, config: PolynormerConfig) -> nn.Parameter:
@@ -85,7 +87,6 @@ class Polynormer(Model):
     departures = (
         "This is the ReLU variant of the authors' code. `hidden` is the width of all heads together.",
         "The second stage gets a new optimiser; the original restores the first one's state with its best weights.",
-        "The first stage may stop before `local_epochs`, by the benchmark's rule.",
         "The search leaves out the learning rate of 3e-5 that the authors use on Questions alone.",
     )
     starts = (
@@ -94,7 +95,7 @@ class Polynormer(Model):
         PolynormerConfig(heads=1, layers=2, global_layers=1, lr=5e-3, input_dropout=0.5, dropout=0.5),
     )
     # The result may come from the local layers alone, if the second stage never betters them.
-    stages = (Stage("local", epochs="local_epochs"), Stage("global", keep="overall"))
+    stages = (Stage("local", epochs="local_epochs", whole="whole_local_stage"), Stage("global", keep="overall"))
     revision = 1
 
     def __init__(self, graph: Graph, config: PolynormerConfig) -> None:

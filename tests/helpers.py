@@ -198,7 +198,7 @@ def as_torch_block(block, prefix=""):
 def write_graph(path="tiny.npz", labels=DATA.labels, given=0):
     """`given` is how many splits it brings."""
     splits = [evaluation_split(DATA, "dense", number) for number in range(given)]
-    parts = {"train_masks": "train", "val_masks": "validation", "test_masks": "scored"} if given else {}
+    parts = {"train_masks": "train", "val_masks": "validation", "test_masks": "test"} if given else {}
     masks = {name: [np.isin(np.arange(N), getattr(one, part)) for one in splits] for name, part in parts.items()}
     edges = np.stack(DATA.adjacency.nonzero(), axis=1)
     np.savez(path, node_features=DATA.features.toarray(), node_labels=labels, edges=edges, **masks)

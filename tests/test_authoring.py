@@ -169,7 +169,7 @@ def test_predictions_are_the_recorded_runs_and_a_saved_model_repeats_them(model,
     assert frame["probability"].nunique() > 1, "an untrained model would repeat too"
     tested = frame[frame["part"] == "test"]
     (run,) = (record for record in stored_records() if record["number"] == 1)
-    assert tested["id"].tolist() == split.scored.tolist() and frame["true_label"].tolist() == DATA.labels.tolist()
+    assert tested["id"].tolist() == split.test.tolist() and frame["true_label"].tolist() == DATA.labels.tolist()
     assert (tested["label"] == tested["true_label"]).mean() == pytest.approx(run["tuned"]["test"]["accuracy"], abs=1e-6)
     workers.clear()
     assert command(f"{line} --load m.npz --out b.csv")[0] == 0 and not workers

@@ -52,7 +52,7 @@ def test_contract(name):
 def trained_with_wrong_test_labels(name, **options):
     """Run 1 on a graph with three given splits, and the same where that run's test nodes have other labels."""
     splits, wrong, runs = [evaluation_split(DATA, "dense", number) for number in range(3)], DATA.labels.copy(), []
-    wrong[splits[1].scored] = (wrong[splits[1].scored] + 1) % 3
+    wrong[splits[1].test] = (wrong[splits[1].test] + 1) % 3
     for graph in (write_graph("true.npz", given=3), write_graph("wrong.npz", wrong, given=3)):
         plan = make_plan(Request.of(models=[name], datasets=[graph], results="store", studies=[], runs=2, **options))
         (task,) = plan.tasks

@@ -52,7 +52,7 @@ KEEPING = {
     "(setattr(Settings, 'known', table(graph)) or Settings.known)",
     "a_trial_later": "graph.cached('labels', lambda: kept[0]) if kept else kept.setdefault(0, table(graph))",
 }
-HONEST = [pytest.approx(100 * (DATA.labels[evaluation_split(DATA, "dense", n).scored] == 0).mean()) for n in range(3)]
+HONEST = [pytest.approx(100 * (DATA.labels[evaluation_split(DATA, "dense", n).test] == 0).mean()) for n in range(3)]
 
 
 @pytest.mark.parametrize("jobs", [0, 1])
@@ -135,7 +135,7 @@ def test_a_changed_data_file_makes_the_row_stale_and_is_trained_again(reading, w
     Path("models/mine.py").write_text(head + text)
     labels = np.minimum(np.arange(N) % 6, 2)  # a sixth, a sixth, and two thirds
     options = {"models": ["mine"], "datasets": [write_graph(labels=labels)], "runs": 1}
-    truth = labels[evaluation_split(gtbench.data.catalog.open_dataset("tiny.npz", {}).graph, "dense", 0).scored]
+    truth = labels[evaluation_split(gtbench.data.catalog.open_dataset("tiny.npz", {}).graph, "dense", 0).test]
     for answer, fits, stale in ((0, 2, False), (0, 2, False), (2, 4, True), (0, 4, True)):
         Path("models/mine.json").write_text(json.dumps(np.eye(3)[answer].tolist()))
         assert ("its file mine.json has changed" in command("report --results store")[2]) == stale

@@ -62,7 +62,7 @@ def test_one_file_of_records_needs_no_other(workers):
 def test_predictions_come_along(workers, command):
     (run,) = train_cells(models=["mlp"], runs=1, results="other")[0].runs
     command("merge other --results ours")
-    assert len(Store([Path("ours")]).predictions(run)["classes"]) == len(evaluation_split(DATA, "dense", 0).scored)
+    assert len(Store([Path("ours")]).predictions(run)["classes"]) == len(evaluation_split(DATA, "dense", 0).test)
 
 
 def test_ones_own_scores_stay_where_another_machine_had_others(workers, command):

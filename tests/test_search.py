@@ -137,7 +137,7 @@ def test_default_tuned_and_ensemble_are_those_of_fits_made_by_hand(whole_fits, c
         rules = cell.cell.conditions.training
         trainer = Trainer(built, split.validation, DATA.labels[split.validation], "accuracy", rules)
         trainer.train(trial.checks, lambda epoch: not trial.cut)
-        return predict(built, split.scored)[""].double().softmax(dim=1).numpy()
+        return predict(built, split.test)[""].double().softmax(dim=1).numpy()
 
     order = sorted(run.trials, key=lambda trial: (-trial.objective.score, trial.objective.loss))
     expected = {
@@ -146,7 +146,7 @@ def test_default_tuned_and_ensemble_are_those_of_fits_made_by_hand(whole_fits, c
         "ensemble": np.mean([probabilities(trial) for trial in order[:3]], axis=0),
     }
     command("report --results store --reports out")
-    row, truth = pd.read_csv("out/runs.csv").iloc[1], DATA.labels[split.scored]
+    row, truth = pd.read_csv("out/runs.csv").iloc[1], DATA.labels[split.test]
     for name, table in expected.items():
         assert getattr(run, name).test.loss == pytest.approx(metrics.log_loss(truth, table), rel=1e-3)
         column = "test" if name == "tuned" else f"{name}_test"

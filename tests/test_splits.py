@@ -31,7 +31,7 @@ def counts(graph, nodes):
 def test_parts_share_out_the_labelled_nodes_and_hold_every_class(sizes, unlabelled, kind, number):
     graph = graph_of(sizes := [*sizes, 3], unlabelled)
     split = evaluation_split(graph, kind, number)
-    parts = (split.train, split.validation, split.scored)
+    parts = (split.train, split.validation, split.test)
     assert sorted(np.concatenate(parts)) == np.flatnonzero(graph.labels >= 0).tolist()
     assert all(count > 0 for part in parts for count, size in zip(counts(graph, part), sizes, strict=True) if size >= 3)
     assert min(counts(graph, split.train)) > 0
@@ -43,7 +43,7 @@ def test_parts_share_out_the_labelled_nodes_and_hold_every_class(sizes, unlabell
 )
 def test_sizes_worked_by_hand(kind, expected):
     split = evaluation_split(graph := graph_of([400, 100, 9]), kind, 0)
-    assert [counts(graph, part) for part in (split.train, split.validation, split.scored)] == expected
+    assert [counts(graph, part) for part in (split.train, split.validation, split.test)] == expected
 
 
 @pytest.mark.parametrize("kind", ["dense", "sparse"])
@@ -58,21 +58,21 @@ def test_a_split_depends_on_its_number_alone_and_tuning_has_its_own(kind):
 
 def test_a_sparse_trial_is_scored_on_a_tenth_of_the_nodes_that_it_did_not_see():
     split = tuning_split(graph := graph_of([400, 200]), "sparse", False)
-    assert counts(graph, split.scored) == [40, 20]
-    assert not set(split.scored) & {*split.train, *split.validation}
+    assert counts(graph, split.test) == [40, 20]
+    assert not set(split.test) & {*split.train, *split.validation}
 
 
 def test_with_a_fixed_split_a_trial_meets_no_test_node():
     graph = graph_of([400, 200])
     trial, run = tuning_split(graph, "sparse", True), evaluation_split(graph, "sparse", 0)
-    assert (trial.train.tolist(), trial.scored.tolist()) == (run.train.tolist(), run.validation.tolist())
+    assert (trial.train.tolist(), trial.test.tolist()) == (run.train.tolist(), run.validation.tolist())
 
 
 def test_several_given_splits_are_taken_in_turn():
     graph = replace(graph_of([15, 15]), given=np.array([[1, 2, 3] * 10, [3, 1, 2] * 10]))
     assert [evaluation_split(graph, "given", number).train[0] for number in range(3)] == [0, 1, 0]
     trial = tuning_split(graph, "given", False)
-    assert sorted([*trial.train, *trial.scored]) == [node for node in range(30) if node % 3 != 2]
+    assert sorted([*trial.train, *trial.test]) == [node for node in range(30) if node % 3 != 2]
 
 
 def test_a_graph_too_small_to_split_says_so():
@@ -84,7 +84,7 @@ def test_a_graph_too_small_to_split_says_so():
 def test_k_shot_has_k_nodes_a_class_and_500_or_a_quarter_for_validation(sizes, validation):
     split = evaluation_split(graph := graph_of(sizes, unlabelled=9), "5-shot", 0)
     assert counts(graph, split.train) == [5, 5, 4] and len(split.validation) == validation
-    assert sorted([*split.train, *split.validation, *split.scored]) == np.flatnonzero(graph.labels >= 0).tolist()
+    assert sorted([*split.train, *split.validation, *split.test]) == np.flatnonzero(graph.labels >= 0).tolist()
     assert small_classes(graph, "5-shot") == ["2"] and small_classes(graph, "4-shot") == []
 
 

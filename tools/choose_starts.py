@@ -34,15 +34,15 @@ from gtbench.data.splits import evaluation_split
 from gtbench.model.config import BareConfig, settings_of
 from gtbench.model.registry import Registered, Registry
 from gtbench.protocol.profile import load_profile
-from gtbench.runner.fit import prepare_process
+from gtbench.runner.process import prepare_process
 from gtbench.runner.search import clamped
 from gtbench.runner.trainer import Trainer, build
 
 FOLDER = Path(__file__).with_name("starts")
 SCORES = FOLDER / "scores.csv"
 RELEASE = "54eabb9"
-PROTOCOL = load_profile("cpu").protocol()
-TRAINING = replace(PROTOCOL.training, starting_patience=0)
+PROTOCOL = load_profile("next").protocol()
+TRAINING = PROTOCOL.training
 # A sample has fewer nodes to learn from, and most of its cost would be fits that crawl on to the limit.
 SAMPLE_TRAINING = replace(TRAINING, epochs=300)
 CANDIDATES, FINALISTS, STARTS = 12, 7, 5
@@ -272,7 +272,7 @@ def complete_scores(entry: Registered, columns: list[Column]) -> pd.DataFrame:
 
 
 def main() -> None:
-    names = [name for name in builtin_names()["models"] if name in load_profile("cpu").models]
+    names = [name for name in builtin_names()["models"] if name in load_profile("next").models]
     parser = argparse.ArgumentParser(description="Choose the built-in models' starts.")
     parser.add_argument("models", nargs="*", default=names, metavar="MODEL")
     parser.add_argument("--columns", type=int, default=len(COLUMNS), metavar="N", help="stop after the first N")

@@ -81,7 +81,7 @@ def search(folder: Path, name: str, dataset: str, split: str, number: int) -> No
     space = Search.under(protocol, split, task.model.model.starts, task.fixed)
     tune(space, replace(protocol.search, checks=()), cell.trials, number, (), fit, lambda trials: None)
     about = json.dumps({"metric": cell.conditions.metric, "fits": fits})
-    labels = data.labels[usual.split.scored]
+    labels = data.labels[usual.split.test]
     np.savez(path_of(folder, name, dataset, split, number), about=about, logits=np.stack(logits), labels=labels)
 
 

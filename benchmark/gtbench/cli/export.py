@@ -30,7 +30,7 @@ def main(arguments: Namespace) -> int:
     count = request.overrides.runs or (len(data.given) if kind == "given" else _RUNS)
     tell_of_small_classes(dataset.name, data, kind)
     splits = [evaluation_split(data, kind, number) for number in range(count)]
-    write_npz(out, data, [(split.train, split.validation, split.scored) for split in splits])
+    write_npz(out, data, [(split.train, split.validation, split.test) for split in splits])
     print(f"Wrote {dataset.name} with {plural(count, f'{kind} split')} to {out}.")
     if dataset.metric != "accuracy":
         notice(f"the file holds no metric; read it back with --metric {dataset.metric}")

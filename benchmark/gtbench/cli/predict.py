@@ -124,7 +124,7 @@ def _write(arguments: Namespace, data: GraphData, split: Split, outputs: Outputs
         frame = frame[_COLUMNS] if arguments.nodes == "unlabelled" else frame
         write_text(arguments.out, to_csv(frame, float_format="%.4f"))
         print(f"Wrote {plural(len(frame), 'prediction')} to {arguments.out}.")
-    accuracy = scores_of(outputs.logits[split.scored], data.labels[split.scored]).accuracy
+    accuracy = scores_of(outputs.logits[split.test], data.labels[split.test]).accuracy
     print(f"{run} has a test accuracy of {100 * accuracy:.2f}%.")
     return accuracy
 

@@ -16,11 +16,11 @@ _FEW_SHOT_VALIDATION = 500
 class Split:
     train: np.ndarray
     validation: np.ndarray
-    scored: np.ndarray  # the test nodes
+    test: np.ndarray
 
     @property
     def content_hash(self) -> str:
-        return digest([part.tolist() for part in (self.train, self.validation, self.scored)])
+        return digest([part.tolist() for part in (self.train, self.validation, self.test)])
 
 
 def evaluation_split(graph: GraphData, kind: str, number: int) -> Split:

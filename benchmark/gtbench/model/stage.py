@@ -16,12 +16,14 @@ class Stage:
         epochs: a number, or the name of the configuration's field that holds it. The protocol's limit still applies.
         keep: `best` stops on validation and keeps this stage's best epoch. `overall` lets the epoch that the stage
             before kept compete too. `last` trains all its epochs and keeps the last, whatever validation says.
+        whole: true, or the name of a field that is, to train all its epochs and still keep the best.
     """
 
     name: str
     _: KW_ONLY
     epochs: int | str | None = None
     keep: Keep = "best"
+    whole: bool | str = False
 
     def __post_init__(self) -> None:
         if self.keep not in get_args(Keep):
@@ -32,6 +34,12 @@ class Stage:
     @classmethod
     def of(cls, stage: "Stage | str") -> "Stage":
         return stage if isinstance(stage, Stage) else cls(stage)
+
+    def stops_early(self, config: object) -> bool:
+        whole = getattr(config, self.whole, self.whole) if isinstance(self.whole, str) else self.whole
+        if not isinstance(whole, bool):
+            raise GtbenchError(f"whole, of the stage {self.name}, must be True, False or such a field, not {whole!r}")
+        return not whole and self.keep != "last"
 
     def length(self, config: object, limit: int) -> int:
         epochs = getattr(config, self.epochs, self.epochs) if isinstance(self.epochs, str) else self.epochs

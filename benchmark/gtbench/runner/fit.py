@@ -98,7 +98,7 @@ class Fitter:
             return passes is None or passes(epoch, merits[epoch])
 
         kept = trainer.train(self.checks, goes_on, after_epoch)
-        tests = predict(model, self.split.scored)
+        tests = predict(model, self.split.test)
         logits = {f"test {name}": one for name, one in tests.items()} | {
             "validation": predict(model, nodes)[kept.output]
         }

@@ -73,7 +73,7 @@ def prediction_frame(data: GraphData, split: Split, outputs: Outputs) -> pd.Data
     """A row for each node. Local homophily is the share of its labelled neighbours that have its true label."""
     labels, chosen = data.labels, outputs.logits.argmax(axis=1)
     parts = np.where(labels == UNLABELLED, "unlabelled", "unused").astype(object)
-    parts[split.train], parts[split.validation], parts[split.scored] = "train", "validation", "test"
+    parts[split.train], parts[split.validation], parts[split.test] = "train", "validation", "test"
     nodes, neighbours = data.adjacency.nonzero()
     known = (labels[nodes] != UNLABELLED) & (labels[neighbours] != UNLABELLED)
     alike, labelled = (

@@ -101,9 +101,9 @@ def _outcome(fitter: Fitter, logits: _Logits, trials: Trials, candidates: Trials
     def result_of(*fits: Trial) -> Result:
         parts = zip(*((one["validation"], one[f"test {one['output']}"]) for one in map(logits.of, fits)), strict=True)
         validation, test = (mean_of(part) if len(part) > 1 else part[0] for part in parts)
-        return Result(scores_of(validation, labels[split.validation]), scores_of(test, labels[split.scored]))
+        return Result(scores_of(validation, labels[split.validation]), scores_of(test, labels[split.test]))
 
-    truth, searched, arrays = labels[split.scored], candidates is trials, logits.of(leading[0])
+    truth, searched, arrays = labels[split.test], candidates is trials, logits.of(leading[0])
     output, tests = str(arrays["output"]), {name[5:]: one for name, one in arrays.items() if name.startswith("test ")}
     run = Run(
         *where,
@@ -138,7 +138,7 @@ def _predictions(logits: np.ndarray) -> Arrays:
 def outputs_of(model: Model, output: str, split: Split) -> Outputs:
     """The test nodes are asked for together, as when they were scored, so that even the rounding is the same."""
     logits = np.empty((model.graph.num_nodes, model.graph.num_classes), np.float32)
-    for nodes in (split.scored, np.setdiff1d(np.arange(len(logits)), split.scored)):
+    for nodes in (split.test, np.setdiff1d(np.arange(len(logits)), split.test)):
         logits[nodes] = predict(model, nodes)[output].float().cpu().numpy()
     state = {name: value.cpu() if torch.is_tensor(value) else value for name, value in model.state_dict().items()}
     return Outputs(logits, state, model.stage, output)

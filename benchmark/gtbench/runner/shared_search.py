@@ -66,8 +66,8 @@ class _TrialFitter(Fitter):
 
     def objective(self, trainer: Trainer) -> Merit:
         with trainer.at_its_best() as best:
-            logits = predict(trainer.model, self.split.scored)[best.output]
-        return rounded(merit_of(logits, self.data.labels[self.split.scored], self.job.cell.conditions.metric))
+            logits = predict(trainer.model, self.split.test)[best.output]
+        return rounded(merit_of(logits, self.data.labels[self.split.test], self.job.cell.conditions.metric))
 
 
 def _bars(tuner: Tuner, earlier: Trials) -> dict[int, Merit]:
@@ -102,7 +102,7 @@ def _draw(tuner: Tuner, search: Search, trials: Trials, settled: int, seed: int)
 
 
 def tuning_split(graph: GraphData, kind: str, fixed: bool) -> Split:
-    """It holds none of its own test nodes. `scored` gives a trial its objective."""
+    """Its `test` nodes give a trial its objective, and are none of the split's own test nodes."""
     split = evaluation_split(graph, kind, 0 if fixed or kind == "given" else _TUNING_SPLIT)
     if kind == "given" and not fixed and len(graph.given) > 1:
         known = _generator(kind, _TUNING_SPLIT).permutation(np.union1d(split.train, split.validation))
@@ -112,7 +112,7 @@ def tuning_split(graph: GraphData, kind: str, fixed: bool) -> Split:
     if fixed or percentages is None or percentages[1] >= _TRIAL_PERCENTAGE:
         return Split(split.train, split.validation, split.validation)
     scored = [
-        members[np.isin(members, split.scored)][: max(1, _rounded(_TRIAL_PERCENTAGE / 100 * len(members)))]
+        members[np.isin(members, split.test)][: max(1, _rounded(_TRIAL_PERCENTAGE / 100 * len(members)))]
         for members in _shuffled_classes(graph, kind, _TUNING_SPLIT)
     ]
     return Split(split.train, split.validation, np.sort(np.concatenate(scored)))

@@ -113,7 +113,7 @@ class Trainer:
         """Stops once neither the validation score nor the loss has improved for the patience."""
         rules, length = self._rules, stage.length(self.model.config, self._rules.epochs)
         records: dict[str, np.ndarray] = {}  # each output's best score and best loss, from any epochs
-        improved, self.hit_limit = 0, False
+        improved, self.hit_limit, stops_early = 0, False, stage.stops_early(self.model.config)
         for epoch in range(1, length + 1):
             loss = run_epoch(self.model)
             self.epochs += 1
@@ -129,12 +129,12 @@ class Trainer:
                 for name, merit in merits.items():
                     if name not in records or (merit.rank > records[name]).any():
                         records[name], improved = np.maximum(merit.rank, records.get(name, merit.rank)), epoch
-                if epoch - improved >= self._patience:
+                if stops_early and epoch - improved >= self._patience:
                     return
             if at_check and not passes(epoch):
                 self.cut = True
                 return
-        self.hit_limit = stage.keep != "last" and length == rules.epochs
+        self.hit_limit = stops_early and length == rules.epochs
 
     def validate(self) -> dict[str, Merit]:
         """Each output's merit. A new best is copied."""
