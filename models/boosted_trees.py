@@ -74,7 +74,9 @@ def aggregates(graph: Graph, config: TreesConfig) -> Tensor:
         frequent = np.argsort(-np.bincount(matrix.indices, minlength=graph.num_features), kind="stable")[:NARROW]
         own.append(torch.from_numpy(matrix[:, frequent].toarray()).to(graph.device))
     degrees = adjacency(graph, "none", loops=0).pattern.pointers.diff().float().unsqueeze(1)
-    return torch.cat([*own, *(part.where(degrees > 0, torch.nan) for part in around), *[degrees] * bool(around)], dim=1)
+    return torch.cat(
+        [*own, *(part.where(degrees > 0, torch.nan) for part in around), *([degrees] if around else [])], dim=1
+    )
 
 
 def parameters_of(config: TreesConfig, classes: int, seed: int) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class GCNII(Model):
                 u = self.operator.added_to(initial, h, 1 - alpha)
             else:  # no other rows are read
                 u = self.operator.rows(nodes).added_to(initial[nodes], h, 1 - alpha)
-            u = product(u, identity.lerp(layer.weight.T, math.log(1 + self.config.strength / number)))
+            u = product(u, identity.lerp(layer.get_parameter("weight").T, math.log(1 + self.config.strength / number)))
         return self.output(self.dropout.after_relu(u))
 
     def parameter_groups(self) -> list[dict[str, Any]]:

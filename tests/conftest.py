@@ -64,7 +64,7 @@ def workers(whole_fits, monkeypatch):
 def whole_fits(monkeypatch):
     """The same, for as many epochs as the protocol says."""
     executor = InProcessExecutor()
-    for module in ("runner.completion", "cli.verify", "cli.predict"):
+    for module in ("runner.completion", "runner.repeating", "cli.predict"):
         monkeypatch.setattr(f"gtbench.{module}.open_executor", lambda resources: executor)
     return executor.fits
 

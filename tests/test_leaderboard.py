@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import textalloc
+from gtbench.report.leaderboard_views import leaderboard_figure
 from scipy import optimize
 
 from gtbench.analysis.comparisons import compare, in_the_table, margins, ranking, standings
@@ -14,7 +15,6 @@ from gtbench.analysis.leaderboard import boards, elo
 from gtbench.analysis.results import Row
 from gtbench.report.figures.cost import cost_figure, frontier, typical_seconds
 from gtbench.report.figures.drawing import styled
-from gtbench.report.leaderboard_views import leaderboard_figure
 from gtbench.report.verdict import verdict
 from helpers import ROOT, results_of, write_graph, write_plugin
 from made_up import made_up_results

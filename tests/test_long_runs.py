@@ -27,7 +27,8 @@ HOLD = """while self.config.hidden == 16 and os.path.exists(hold := os.environ.g
             open(f"{hold}.{os.getpid()}", "w").close()
             time.sleep(0.05)
         import helper
-        hasattr(self, "noted") or print(torch.initial_seed(), self.config, file=open(os.environ.get("FITS", os.devnull), "a"))
+        log = open(os.environ.get("FITS", os.devnull), "a", buffering=1)
+        hasattr(self, "noted") or print(torch.initial_seed(), self.config, file=log)
         self.noted = True"""
 
 

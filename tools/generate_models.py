@@ -76,7 +76,7 @@ def _row(*cells: str) -> str:
 
 def _section(entry: Registered) -> str:
     model = entry.model
-    file = getattr(entry.source, "entry", "").removesuffix("__init__.py")
+    file = getattr(entry.code, "entry", "").removesuffix("__init__.py")
     lines = [f"## {model.display}", "", f"`{entry.name}`, {model.family}, in [models/{file}](../models/{file}).", ""]
     lines += [model.citation, ""]
     if model.departures:

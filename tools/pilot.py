@@ -18,10 +18,11 @@ from tabulate import tabulate
 
 from gtbench.data.shared import GraphReference
 from gtbench.model.config import BareConfig
+from gtbench.protocol.scores import SCORES
 from gtbench.request import Request
 from gtbench.runner.fit import Fitter
 from gtbench.runner.job import Job
-from gtbench.runner.metrics import SCORES, constant_loss
+from gtbench.runner.metrics import constant_loss
 from gtbench.runner.plan import make_plan
 from gtbench.runner.process import prepare_process
 from gtbench.runner.run import ENSEMBLE, mean_of
@@ -107,7 +108,7 @@ RULES: dict[str, tuple[Callable[[list[Fit]], list[Fit]], int]] = {
     "Five starts": (lambda fits: fits[:5], 1),
     "Five starts and two draws": (lambda fits: fits[:7], 1),
     "Five starts and three draws": (list, 1),
-    **{f"Those eight, cut at epoch {epoch}": (lambda fits, at=epoch: cut_at(at, fits), 1) for epoch in CHECKS},  # type: ignore[misc]
+    **{f"Those eight, cut at epoch {epoch}": (lambda fits, at=epoch: cut_at(at, fits), 1) for epoch in CHECKS},
     f"Those eight, with a starting patience of {STARTING_PATIENCE}": (
         lambda fits: [f["patient"] or f for f in fits],
         1,

@@ -1,4 +1,4 @@
-"""The Python calls: `run`, which is the command, and `fit`, which gives one trained model."""
+"""The Python calls that can train: `run`, which is the command, `compare`, and `fit`, which gives one model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,9 +11,10 @@ from msgspec.structs import astuple
 
 from gtbench.model.model import Model
 from gtbench.protocol.selection import Selection
+from gtbench.report.ownership import require_report_folder
 from gtbench.report.publish import publish
 from gtbench.request import Request
-from gtbench.runner.completion import complete
+from gtbench.runner.completion import announce, complete
 from gtbench.runner.executors import worker_devices
 from gtbench.runner.fit import Fitter
 from gtbench.runner.plan import Plan, make_plan
@@ -25,22 +26,43 @@ from gtbench.store.listing import Listed
 from gtbench.store.record import Point
 
 
-def run(models: Sequence[Any] | Any = None, datasets: Sequence[Any] | Any = None, **options: Any) -> pd.DataFrame:
+def run(
+    models: Sequence[Any] | Any = None, datasets: Sequence[Any] | Any = None, dry_run: bool = False, **options: Any
+) -> pd.DataFrame:
     """Tune and train whatever is missing, write the reports, and return the selected runs as `runs.csv` has them.
 
     Args:
-        models: names and subclasses of `gtbench.Model`.
-        datasets: names, paths and PyG `Data`.
-        options: the command's flags: profile, splits, trials, runs, fixed_split, set (a dict), metric, studies,
-            sweep (a dict of lists), plugins, jobs, device, scheduler, timeout, retry_failed, results and reports.
+        models: names, subclasses of `gtbench.Model`, and classes of plain torch modules.
+        datasets: names, paths, PyG `Data` and networkx graphs.
+        dry_run: print what is missing and how long it would take. Nothing is trained or written.
+        options: the command's flags: profile, splits, trials, runs, fixed_split, set (a dict), metric, studies, sweep
+            and perturb (dicts of lists), plugins, jobs, device, scheduler, timeout, budget, retry_failed, results and
+            reports.
 
     Bad input raises `GtbenchError`. A failed run is a row whose `status` is "failed".
     """
     plan = make_plan(Request.of(models=models, datasets=datasets, **options))
-    complete(plan)
-    if report := report_on(plan):
-        print(f"Reports: {report[1] / 'index.html'}")
+    if dry_run:
+        announce(plan, in_detail=True)
+    else:
+        require_report_folder(plan.request.paths.reports_folder(plan.protocol.label))
+        complete(plan)
+        if report := report_on(plan):
+            print(f"Reports: {report[1] / 'index.html'}")
     return recorded(frames(Listed(task.cell, task.runs()) for task in plan.tasks)[0], RUN_COLUMNS)
+
+
+def compare(
+    first: Any, second: Any, datasets: Sequence[Any] | Any = None, split: str | None = None, **options: Any
+) -> pd.DataFrame:
+    """Two models' test scores and their paired difference: overall, and by degree, local homophily and class.
+
+    The arguments are as for `run`, and the columns as in the command's CSV file. Only what has no record is trained.
+    """
+    from gtbench.analysis.pairs import pair_of  # SciPy's statistics are slow to import
+
+    names = {"models": [first, second], "datasets": datasets, "splits": split or options.get("splits"), "studies": []}
+    return pair_of(Request.of(**options | names)).frame
 
 
 @dataclass(frozen=True)
@@ -76,7 +98,8 @@ def fit(model: Any, dataset: Any, split: str | None = None, run: int = 0, **opti
         fitter.fit(type(model_class.starts[0])(**job.config or {}))
         trainer = fitter.trainer
         assert trainer is not None
-        predictions = prediction_frame(data, fitter.split, outputs_of(trainer.model, trainer.best.output, fitter.split))
+        outputs = outputs_of(trainer.model, trainer.best.output, fitter.split)
+    predictions = prediction_frame(data, fitter.split, outputs, job.cell.conditions.metric)
     history = pd.DataFrame(map(astuple, trainer.curve), columns=Point.__struct_fields__, dtype=float)
     history["validation_score"] *= 100
     return Fitted(trainer.model, predictions, history.astype({"epoch": int}))
@@ -88,4 +111,5 @@ def report_on(plan: Plan) -> tuple[str, Path] | None:
         return None
     request, folder = plan.request, plan.request.paths.reports_folder(plan.protocol.label)
     everything = Selection(plugins=request.selection.plugins)
-    return publish(plan.store, protocol, folder, everything, request.overrides.runs), folder
+    summary = publish(plan.store, protocol, folder, everything, request.overrides.runs)
+    return summary.about(list(plan.roster.models), list(plan.roster.datasets)), folder

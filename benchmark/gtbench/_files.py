@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import tomllib
 import zipfile
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ PACKAGE = Path(__file__).resolve().parent
 
 
 def shipped(folder: str) -> Path:
-    """`models`, `datasets` or `results`: inside the package when installed from a wheel, else in the checkout."""
+    """`models`, `datasets`, `results` or `docs`: in the package when installed from a wheel, else in the checkout."""
     installed = PACKAGE / "builtin"
     return (installed if installed.is_dir() else PACKAGE.parents[1]) / folder
 
@@ -71,12 +72,22 @@ def require_target(path: Path, content: str, holds_it: Callable[[Path], bool]) -
         raise GtbenchError(f"{path} cannot be written: {folder} is not a folder that you may write to")
 
 
+def begins_with(pattern: bytes) -> Callable[[Path], bool]:
+    """For `require_target`."""
+
+    def holds_it(path: Path) -> bool:
+        with path.open("rb") as file:
+            return re.match(pattern, file.read(2**12)) is not None
+
+    return holds_it
+
+
 def members_of(archive: Path) -> list[str]:
     """None, if it is no zip archive."""
     try:
         with zipfile.ZipFile(archive) as opened:
             return opened.namelist()
-    except (zipfile.BadZipFile, OSError):
+    except (zipfile.BadZipFile, OSError, NotImplementedError, ValueError):
         return []
 
 

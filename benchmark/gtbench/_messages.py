@@ -4,9 +4,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_MOST_PROBLEMS = 20
+
 
 class GtbenchError(Exception):
     """Bad arguments or input. The message names the cause, so the command line shows no traceback."""
+
+    def __str__(self) -> str:
+        if len(self.args) < 2:
+            return super().__str__()
+        more = [f"and {len(self.args) - _MOST_PROBLEMS:,} more"] if len(self.args) > _MOST_PROBLEMS else []
+        return "\n  ".join([f"{len(self.args):,} problems:", *self.args[:_MOST_PROBLEMS], *more])
 
 
 class DeviceError(GtbenchError):
@@ -30,6 +38,24 @@ def notices_heard() -> Iterator[list[str]]:
         yield _listeners[-1]
     finally:
         _listeners.pop()
+
+
+class Problems:
+    """Gathers the errors of steps that do not depend on each other, so that one attempt tells them all."""
+
+    def __init__(self) -> None:
+        self.found: list[str] = []
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except GtbenchError as error:
+            self.found += error.args
+
+    def require_none(self) -> None:
+        if self.found:
+            raise GtbenchError(*self.found)
 
 
 def plural(count: int, noun: str) -> str:

@@ -1,7 +1,9 @@
 """Matching what users type to registered names."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 from gtbench._messages import GtbenchError
 
@@ -9,6 +11,12 @@ from gtbench._messages import GtbenchError
 def normalise(name: str) -> str:
     """Letter case, `-` and `_` do not matter, so the paper's spellings work."""
     return name.casefold().replace("-", "").replace("_", "")
+
+
+def file_and_class(typed: str) -> tuple[Path, str] | None:
+    """Of a model that is typed as `FILE.py:Class`, or as the file alone."""
+    match = re.fullmatch(r"(.+\.py)(?::(\w*))?", typed)
+    return (Path(match[1]).expanduser(), match[2] or "") if match else None
 
 
 def find(name: str, known: Iterable[str]) -> str | None:

@@ -1,14 +1,18 @@
 """What the user asked for, checked: under which protocol, which cells, where fits run and where files go."""
 
+import math
+import re
+import time
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from gtbench._files import shipped, write_text
 from gtbench._messages import GtbenchError
 from gtbench._names import normalise, resolve
+from gtbench.protocol.perturbations import checked_levels
 from gtbench.protocol.profile import DEFAULT, Profile, load_profile
 from gtbench.protocol.protocol import METRICS, Overrides, Protocol
 from gtbench.protocol.selection import Selection
@@ -17,16 +21,19 @@ from gtbench.store.store import Store
 
 SCRATCH = Path("gtbench-output")
 _LISTS = ("models", "datasets", "splits", "studies", "plugins", "device")
+_DURATION = r"(\d+(?:\.\d+)?) ?(h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
+_UNITS = {"h": 3600, "m": 60, "s": 1}
 
 
 @dataclass(frozen=True)
 class Resources:
-    """Where fits run. Nothing here changes a number."""
+    """Where fits run. Nothing here changes a run's numbers."""
 
     jobs: int | None = None  # 0 is the command's own process
     device: Sequence[str] = ("auto",)
     scheduler: str | None = None
     timeout: int | None = None  # seconds without a finished epoch; None grows with the graph
+    budget: float | None = None  # seconds, after which the work stops
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class Paths:
         if self.results is None and label == DEFAULT and not partial:
             return Path("reports")
         store = "" if self.results is None else f"{Path(self.results).resolve().name}-"
-        return SCRATCH / "reports" / f"{store}{label}{'-selection' * partial}"
+        return SCRATCH / "reports" / f"{store}{label}{'-selection' if partial else ''}"
 
 
 _PARTS = (Overrides.__struct_fields__, *([one.name for one in fields(part)] for part in (Selection, Resources, Paths)))
@@ -63,6 +70,7 @@ class Request:
     resources: Resources
     paths: Paths
     retry_failed: bool = False
+    started: float = field(default_factory=time.monotonic)
 
     @classmethod
     def of(cls, **flags: Any) -> "Request":
@@ -80,9 +88,13 @@ class Request:
                 raise GtbenchError(f"{flags[name]} is a file, and {name} need a folder")
         if not isinstance(flags.get("set", {}), Mapping):
             raise GtbenchError(f"set must be a dict of fields and values, not {flags['set']!r}")
-        sweep = flags.get("sweep", {})
-        if not isinstance(sweep, Mapping) or not all(isinstance(values, list | tuple) for values in sweep.values()):
-            raise GtbenchError(f"sweep must be a dict of fields and lists of values, not {sweep!r}")
+        for name in ("sweep", "perturb"):
+            lists = flags.get(name, {})
+            if not isinstance(lists, Mapping) or not all(isinstance(one, list | tuple) for one in lists.values()):
+                raise GtbenchError(f"{name} must be a dict of names and lists of values, not {lists!r}")
+        flags["perturb"] = checked_levels(flags.get("perturb", {}))
+        if "budget" in flags:
+            flags["budget"] = _seconds(flags["budget"])
         if flags.get("jobs") == 0 and "scheduler" in flags:
             raise GtbenchError("--jobs 0 trains in this process, and cannot go with --scheduler")
         flags |= {"set": dict(flags.get("set", {})), "fixed_split": bool(flags.get("fixed_split"))}
@@ -109,8 +121,23 @@ class Request:
         return cls.of(**{name: getattr(arguments, name, None) for name in FLAGS} | others)
 
     @property
+    def deadline(self) -> float:
+        return self.started + (self.resources.budget or math.inf)
+
+    @property
     def protocol(self) -> Protocol:
         return self.profile.protocol(self.overrides)
+
+
+def _seconds(typed: object) -> float:
+    """A bare number is seconds in Python, and ambiguous on a command line."""
+    if type(typed) in (int, float):
+        typed = f"{typed}s"
+    parts = re.findall(_DURATION, text := str(typed).lower())
+    seconds = sum(float(number) * _UNITS[unit[0]] for number, unit in parts)
+    if not seconds or re.sub(_DURATION, "", text):
+        raise GtbenchError(f"a budget is a time above zero with its unit, such as 90s, 5m or 1h30m; not '{typed}'")
+    return seconds
 
 
 def _without_numpy(value: Any) -> Any:

@@ -1,14 +1,18 @@
 """The comparisons within our own results: columns, margins and ranks."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from statistics import fmean
+from typing import TypeVar
 
 import numpy as np
 
 from gtbench.analysis import statistics
 from gtbench.analysis.results import CellResult, Results, Row
 from gtbench.analysis.statistics import Estimate
+
+Column = TypeVar("Column")
+Member = TypeVar("Member")
 
 
 def mean_score(cell: CellResult, part: str = "test") -> float:
@@ -21,21 +25,9 @@ def merit_on(cell: CellResult, part: str) -> tuple[float, float]:
 
 
 def compare(results: Results, first: Row, second: Row, dataset: str, split: str) -> Estimate:
-    """first − second. Its test is Holm-corrected over the higher one's comparisons with the rest of the column.
-
-    So a pair has one verdict, wherever it is shown.
-    """
-    cells = results.complete([*results.rows(split), first, second], dataset, split)
-    higher, lower = sorted((first, second), key=lambda row: -mean_score(cells[row]))
-    estimate = statistics.paired(cells[first].pairable, cells[second].pairable)
-    return replace(estimate, p_holm=_leads(cells, higher)[lower].p_holm)
-
-
-def _leads(cells: dict[Row, CellResult], own: Row) -> dict[Row, Estimate]:
-    others = {row: cell for row, cell in cells.items() if row != own}
-    return statistics.corrected(
-        {row: statistics.paired(cells[own].pairable, one.pairable) for row, one in others.items()}
-    )
+    """first − second, tested among all of the column's models. So a pair has one verdict, wherever it is shown."""
+    cells = results.complete([first, second], dataset, split)
+    return results.tukey(dataset, split).test(cells[first].pairable, cells[second].pairable)
 
 
 @dataclass(frozen=True)
@@ -43,11 +35,12 @@ class Standing:
     """A complete cell's place in its column."""
 
     place: int  # 1 is best; equal means share a place
-    p_against_best: float | None  # Holm-corrected; None for the best itself
+    p_against_best: float | None  # corrected; None for the best itself
 
     @property
-    def undecided(self) -> bool:
-        return self.place > 1 and self.p_against_best is not None and self.p_against_best >= statistics.LEVEL
+    def is_near_best(self) -> bool:
+        """Whether it is lower, and not significantly."""
+        return self.place > 1 and self.p_against_best is not None and not self.p_against_best < statistics.LEVEL
 
 
 def standings(results: Results, dataset: str, split: str) -> dict[Row, Standing]:
@@ -56,7 +49,7 @@ def standings(results: Results, dataset: str, split: str) -> dict[Row, Standing]
         return {}
     means = {row: mean_score(cell) for row, cell in cells.items()}
     best, levels = max(means, key=means.__getitem__), sorted(set(means.values()), reverse=True)
-    adjusted = {row: lead.p_holm for row, lead in _leads(cells, best).items()}
+    adjusted = {row: compare(results, best, row, dataset, split).p_corrected for row in cells if row != best}
     return {row: Standing(levels.index(means[row]) + 1, adjusted.get(row)) for row in cells}
 
 
@@ -64,7 +57,6 @@ def standings(results: Results, dataset: str, split: str) -> dict[Row, Standing]
 class Margin:
     rival: Row
     estimate: Estimate
-    unfinished: int  # rivals that could not be considered
 
 
 def contenders(results: Results, split: str) -> list[Row]:
@@ -92,7 +84,7 @@ def margins(
         if rivals and results.complete([contender], dataset, split):
             rival = max(rivals, key=lambda row: merit_on(rivals[row], best_on))
             estimate = compare(results, contender, rival, dataset, split)
-            found[dataset] = Margin(rival, estimate, len(candidates) - len(rivals))
+            found[dataset] = Margin(rival, estimate)
     return found
 
 
@@ -117,12 +109,40 @@ class Ranking:
     critical_difference: float
 
 
+def common_ground(finished: Mapping[Column, Collection[Member]]) -> tuple[set[Member], list[Column]]:
+    """The models that can be put in order, and on which columns. `finished` has each column's models.
+
+    A column counts if it has at least half as many as the fullest, and a model needs every column that counts. So
+    missing cells cost one model its place, and change nothing among the others. In a patchwork, the columns that have
+    the fewest models go first.
+    """
+    fullest = max(map(len, finished.values()), default=0)
+    columns = [column for column, members in finished.items() if len(members) >= max(2, fullest / 2)]
+    while columns and len(members := set.intersection(*(set(finished[column]) for column in columns))) < 2:
+        columns.remove(min(reversed(columns), key=lambda column: len(finished[column])))
+    return (members, columns) if columns else (set(), [])
+
+
+def beats_a_constant(cell: CellResult) -> bool:
+    """Whether it is significantly above always answering the largest class. With one run, above it at all.
+
+    Validation scores flatter, since they chose the epoch, so this takes the test scores.
+    """
+    lead = Estimate.of((cell.finished[f"test_{cell.metric}"] - cell.finished["constant"]).round(3).tolist())
+    return lead.sign > 0 if len(lead.values) > 1 else lead.mean > 0
+
+
+def best_on_validation(cells: Iterable[CellResult]) -> CellResult | None:
+    """Validation alone chooses. None, if that choice is no better than a constant answer."""
+    best = max(cells, key=lambda cell: merit_on(cell, "val"), default=None)
+    return best if best and beats_a_constant(best) else None
+
+
 def ranking(results: Results, split: str) -> Ranking | None:
-    """Over the columns that every ranked model has finished. A model that has finished none is left out."""
+    """Over the common ground of the split's columns."""
     complete = {dataset: results.complete(results.rows(split), dataset, split) for dataset in results.distinct(split)}
-    rows = [row for row in results.rows(split) if any(row in cells for cells in complete.values())]
-    columns = [dataset for dataset, cells in complete.items() if len(cells) == len(rows)]
-    if len(rows) < 2 or not columns:
+    placed, columns = common_ground(complete)
+    if not (rows := [row for row in results.rows(split) if row in placed]):
         return None
     scores = np.array([[mean_score(complete[dataset][row]) for row in rows] for dataset in columns])
     left_out = [

@@ -1,36 +1,45 @@
-"""What a cell's own records say about its gap to a published score. These are leads, not proofs."""
+"""Why a cell differs from a published score. What has been found lies in the models' folder, as `gaps.toml`."""
 
-from gtbench._messages import plural
-from gtbench.analysis.published import Versus, flagged
+from functools import cache
+
+import msgspec
+
+from gtbench._files import shipped
+from gtbench.analysis.comparisons import mean_score
+from gtbench.analysis.published import Figure, figures_for, flagged
 from gtbench.analysis.results import Results, Row
 
-_WIDE_RANGE = 8  # points between a cell's best and worst run
+UNEXPLAINED = "Unexplained."
 
 
-def reasons(results: Results, versus: Versus, row: Row, dataset: str) -> list[str]:
-    """None for a cell that is not flagged."""
-    (ours, theirs), cell = versus.pairs[row, dataset], results.cell(row, dataset, versus.split)
-    if cell is None or not flagged(ours - theirs):
-        return []
-    below, found = ours < theirs, []
-    column = [one - other for (_, name), (one, other) in versus.pairs.items() if name == dataset]
-    alike = sum(flagged(gap) and (gap < 0) == below for gap in column)
-    if len(column) > 3 and 2 * alike > len(column):
-        found.append(
-            f"{alike} of the {len(column)} cells of this column are off in the same direction, which points to the "
-            "data, the splits or the tuning as a whole."
-        )
-    low, high = min(cell.scores().values()), max(cell.scores().values())
-    if low <= theirs <= high or high - low > _WIDE_RANGE:
-        found.append(f"Our runs range from {low:.1f} to {high:.1f}, so the split and the seed matter much.")
-    objectives = cell.trials.loc[cell.trials["status"] == "complete", "objective"]
-    if not below and len(objectives) and objectives.min() <= theirs:
-        found.append(
-            f"Some of our own trials scored as low as {objectives.min():.1f}, so settings alone can explain it."
-        )
-    if below and cell.finished["hit_limit"].any():
-        found.append("Some runs were stopped by the epoch limit.")
-    if below and len(cell.trials):
-        bounds = "; ".join(note[0].lower() + note[1:] for note in cell.notes if not note.startswith("Recorded"))
-        found.append(f"It had {plural(cell.planned_trials, 'trial')}{bounds and f', with these limits: {bounds}'}.")
-    return found or ["The records show no cause."]
+class Gap(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    split: str
+    datasets: list[str]
+    models: list[str]
+    reason: str
+    study: str = ""
+
+
+class Gaps(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    protocol: str  # the identity of the one whose records they explain
+    gaps: list[Gap]
+
+
+@cache
+def known_gaps() -> Gaps:
+    return msgspec.toml.decode((shipped("models") / "gaps.toml").read_bytes(), type=Gaps)
+
+
+def reason_for(results: Results, row: Row, dataset: str, split: str, figure: Figure) -> str:
+    """Empty for a cell that is near that score."""
+    cell, highest = results.cell(row, dataset, split), figures_for(results, row, dataset, split)[0]
+    if cell is None or not flagged(mean_score(cell) - figure.mean):
+        return ""
+    if figure.mean < mean_score(cell) < highest.mean or (
+        figure != highest and not flagged(mean_score(cell) - highest.mean)
+    ):
+        return f"The published scores disagree: another source has {highest.mean:.2f}."
+    for gap in known_gaps().gaps if results.protocol.identity == known_gaps().protocol else ():
+        if (gap.split, gap.study) == (split, row.study) and dataset in gap.datasets and row.model in gap.models:
+            return gap.reason
+    return UNEXPLAINED

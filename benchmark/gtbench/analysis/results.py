@@ -1,9 +1,11 @@
 """One protocol's runs and trials, arranged as rows and columns."""
 
+import dataclasses
 import hashlib
 import json
+import math
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +16,13 @@ from msgspec.structs import replace
 
 from gtbench._files import builtin_names, table_order
 from gtbench._messages import notice
+from gtbench.analysis.statistics import Tukey
+from gtbench.data.cache import Arrays
 from gtbench.data.catalog import registered_datasets
 from gtbench.data.description import DatasetDescription
 from gtbench.model.identity import builtin_revisions
 from gtbench.protocol.profile import load_profile
-from gtbench.protocol.protocol import METRICS
+from gtbench.protocol.protocol import LOSSES, METRICS
 from gtbench.protocol.selection import Selection
 from gtbench.protocol.splits import SplitKind
 from gtbench.store.descriptions import ModelDescription, ProtocolDescription, StudyDescription
@@ -52,6 +56,7 @@ class CellResult:
         self.finished = _without(self.runs, "failed")
         self.failed_runs = len(self.runs) - len(self.finished)
         self.reference = len(self.runs) > 0 and all(self.runs["reference"].tolist())
+        self._scores: dict[str, dict[int, float]] = {}
         self.configs: dict[int, dict[str, Any]] = {
             run: json.loads(config) for run, config in zip(self.finished["run"], self.finished["config"], strict=True)
         }
@@ -75,6 +80,9 @@ class CellResult:
 
     def scores(self, part: str = "test") -> dict[int, float]:
         """In percent, by run number. `part` is `test` or `val`."""
+        if part not in self._scores:
+            own = self.finished[f"{part}_{self.metric}"].tolist()
+            self._scores[part] = dict(zip(self.finished["run"].tolist(), own, strict=True))
         return self._scores[part]
 
     @cached_property
@@ -84,12 +92,6 @@ class CellResult:
         if not 1 < by_split.ngroups < len(self.finished):
             return self.scores()
         return dict(zip(by_split["run"].min().tolist(), by_split[f"test_{self.metric}"].mean().tolist(), strict=True))
-
-    @cached_property
-    def _scores(self) -> dict[str, dict[int, float]]:
-        numbers = self.finished["run"].tolist()
-        columns = {part: self.finished[f"{part}_{self.metric}"].tolist() for part in ("val", "test")}
-        return {part: dict(zip(numbers, scores, strict=True)) for part, scores in columns.items()}
 
 
 def _without(fits: pd.DataFrame, status: str) -> pd.DataFrame:
@@ -109,12 +111,14 @@ class Results:
     studies: dict[tuple[str, str], StudyDescription]  # by model and name
     listed: Sequence[str] = ()  # datasets that have a dense and a sparse column even if not run
     stale: Sequence[str] = ()  # the models whose code has changed since
+    predictions: Callable[[str, str, str, int], Arrays | None] = lambda *_: None  # by model, dataset, split and run
 
     def __post_init__(self) -> None:
         trials, none = dict(iter(self.trials.groupby(CELL, sort=False))), self.trials.iloc[:0]
         self.cells = [CellResult(runs, trials.get(key, none)) for key, runs in self.runs.groupby(CELL, sort=False)]
         self._cells = {(cell.model, cell.study, cell.dataset, cell.split): cell for cell in self.cells}
         self._rows = {(cell.model, cell.study, cell.split) for cell in self.cells}
+        self._tests: dict[tuple[str, str], Tukey] = {}
         self.metrics = {cell.dataset: cell.metric for cell in self.cells}
         self.splits = sorted({cell.split for cell in self.cells}, key=lambda split: SplitKind.of(split).order)
 
@@ -133,10 +137,21 @@ class Results:
         stale = [name] if name in self.stale else []
         return Results(self.protocol, runs, trials, {name: self.models[name]}, datasets, studies, stale=stale)
 
+    def viewed(self, result: str, score: str | None) -> "Results":
+        """With each run's `default`, `tuned` or `ensemble` result as its test scores, and another metric to show."""
+        runs, prefix = self.runs.copy(), "" if result == "tuned" else f"{result}_"
+        for name in (*METRICS, *LOSSES):
+            runs[f"test_{name}"] = runs[f"{prefix}test_{name}"]
+        if prefix or score:  # what these two say is of the tuned model, and of its own metric
+            runs = runs.assign(metric=score or runs["metric"], constant=-math.inf, hit_limit=False)
+        lacks = [math.isnan(runs.at[label, f"test_{metric}"]) for label, metric in runs["metric"].items()]
+        runs.loc[(runs["status"] == "complete") & lacks, "status"] = NOT_RUN
+        return dataclasses.replace(self, runs=runs)
+
     def metric(self, split: str | None = None) -> str:
         """Its name, or "score" where the columns have several."""
         found = {cell.metric for cell in self.cells if split in (None, cell.split)}
-        return METRICS[found.pop()] if len(found) == 1 else "score"
+        return (METRICS | LOSSES)[found.pop()] if len(found) == 1 else "score"
 
     def columns(self, split: str) -> list[str]:
         names = {cell.dataset for cell in self.cells if cell.split == split}
@@ -164,9 +179,11 @@ class Results:
         return (split == "given" and self.datasets[dataset].revision) or self.datasets[dataset].graph
 
     def marked(self, frame: pd.DataFrame, model: str = "") -> pd.DataFrame:
-        """With a column `stale`, while any row is. `model` owns a frame that does not name its own."""
+        """With the columns `stale` and `external`, while any row is so. `model` owns a frame that names none."""
         owners = frame["model"] if "model" in frame else pd.Series(model, frame.index)
-        return frame.assign(stale=stale) if (stale := owners.isin(self.stale)).any() else frame
+        external = [name for name, one in self.models.items() if one.external]
+        marks = {"stale": owners.isin(self.stale), "external": owners.isin(external)}
+        return frame.assign(**{name: rows for name, rows in marks.items() if rows.any()})
 
     @cached_property
     def _stands_for(self) -> dict[str, dict[str, str]]:
@@ -196,6 +213,12 @@ class Results:
     def complete(self, rows: Iterable[Row], dataset: str, split: str) -> dict[Row, CellResult]:
         cells = {row: self.cell(row, dataset, split) for row in rows}
         return {row: cell for row, cell in cells.items() if cell and cell.status == "complete"}
+
+    def tukey(self, dataset: str, split: str) -> Tukey:
+        if (dataset, split) not in self._tests:
+            cells = self.complete(self.rows(split), dataset, split).values()
+            self._tests[dataset, split] = Tukey.of([cell.pairable for cell in cells] or [{}])
+        return self._tests[dataset, split]
 
     def main_cells(self) -> list[CellResult]:
         return [
@@ -247,6 +270,8 @@ def load_results(
     )
     further = [] if selection.datasets else _further_columns(protocol, datasets)
     datasets = {dataset.name: dataset for dataset in further} | datasets
+    known = registered_datasets()  # older records do not say a graph's field
+    datasets |= {name: replace(one, field=known[name].field) for name, one in datasets.items() if one.builtin}
     if is_earlier(protocol):
         protocol = replace(protocol, profile=f"{protocol.profile} (an earlier protocol)")
     models = {name: models[name] for name in sorted(models, key=lambda name: table_order(name, "models"))}
@@ -256,19 +281,18 @@ def load_results(
         for one in sorted(cells, key=lambda one: (table_order(one.cell.model.name, "models"), one.cell.study_name))
         if one.cell.study
     }
-    cells.sort(
-        key=lambda one: (
-            SplitKind.of(one.cell.split).order,
-            table_order(one.cell.model.name, "models"),
-            table_order(one.cell.dataset.name, "datasets"),
-        )
-    )
     stale = _stale_models(cells, selection.plugins)
     for name, cause in stale.items():
         notice(f"{name} is stale: {cause} has changed since its scores were recorded. Run it again: --models {name}")
         models[name] = replace(models[name], display=f"{models[name].display} (stale)")
     both = frames(Listed(replace(one.cell, notes=_notes_of(one.cell, stale)), one.runs) for one in cells)
-    return Results(protocol, *both, models, datasets, studies, [dataset.name for dataset in further], list(stale))
+    main = {(one.cell.model.name, one.cell.dataset.name, one.cell.split): one for one in cells if not one.cell.study}
+
+    def predictions(model: str, dataset: str, split: str, run: int) -> Arrays | None:
+        return store.predictions(main[model, dataset, split].runs[run])
+
+    listed = [dataset.name for dataset in further]
+    return Results(protocol, *both, models, datasets, studies, listed, list(stale), predictions)
 
 
 def _further_columns(protocol: ProtocolDescription, recorded: Container[str]) -> list[DatasetDescription]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import special, stats
 
 Key = TypeVar("Key")
 LEVEL = 0.05
+RULE = "Tukey's test on paired runs, over all models of the column, at 0.05"
 _ROUNDING = 9  # scores are ratios of counts, so what differs beyond this is rounding
 
 
@@ -22,7 +24,7 @@ class Estimate:
     high: float
     p: float
     values: tuple[float, ...]
-    p_holm: float | None = None  # where it is one of a column's comparisons
+    p_corrected: float | None = None  # where it is one of a family of comparisons
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Estimate":
@@ -38,8 +40,8 @@ class Estimate:
 
     @property
     def sign(self) -> int:
-        """The one rule of significance: 1 or -1, or 0 for undecided."""
-        return int(np.sign(self.mean)) if (self.p if self.p_holm is None else self.p_holm) < LEVEL else 0
+        """1 or -1 if it is significant, and else 0."""
+        return int(np.sign(self.mean)) if (self.p if self.p_corrected is None else self.p_corrected) < LEVEL else 0
 
     def __str__(self) -> str:
         return signed(self.mean) + ("" if math.isnan(self.low) else f" [{signed(self.low)}, {signed(self.high)}]")
@@ -53,13 +55,58 @@ def deviation(scores: Sequence[float]) -> float:
     return float(np.std(scores, ddof=1)) if len(scores) > 1 else math.nan
 
 
-def mean_and_deviation(scores: Sequence[float]) -> str:
-    return f"{np.mean(scores):.2f}" + (f" ± {deviation(scores):.2f}" if len(scores) > 1 else "")
+def mean_and_deviation(scores: Sequence[float], digits: int = 2) -> str:
+    return f"{np.mean(scores):.{digits}f}" + (f" ± {deviation(scores):.{digits}f}" if len(scores) > 1 else "")
 
 
 def paired(first: Mapping[int, float], second: Mapping[int, float]) -> Estimate:
     """first − second, over the runs that both have."""
     return Estimate.of([first[run] - second[run] for run in first if run in second])
+
+
+@dataclass(frozen=True)
+class Tukey:
+    """The test of any two models of a column. If all are equal, at most 5% of columns show a significant difference.
+
+    Tukey's own test pools the error, and finds false differences in over a third of columns where a few models vary
+    more than the rest. So a pair keeps its own variance if that is larger, and the degrees of freedom are only those
+    of two pairs. The promise rests on simulation, which the tests repeat. With two models, it is the paired t-test.
+    """
+
+    models: int
+    variance: float  # of a pair's differences, as a mean over all pairs
+
+    @classmethod
+    def of(cls, scores: Sequence[Mapping[int, float]]) -> "Tukey":
+        runs = sorted(set.intersection(*map(set, scores)))
+        if len(scores) < 2 or len(runs) < 2:
+            return cls(max(2, len(scores)), 0)
+        table = np.array([[own[run] for run in runs] for own in scores])
+        spreads = (table - table.mean(axis=0)).var(axis=1, ddof=1)
+        return cls(len(scores), round(2 * spreads.sum() / (len(scores) - 1), _ROUNDING))
+
+    def test(self, first: Mapping[int, float], second: Mapping[int, float]) -> Estimate:
+        estimate = paired(first, second)
+        runs, variance = len(estimate.values), max(self.variance, deviation(estimate.values) ** 2)
+        if self.models == 2 or runs < 2 or variance == 0:
+            return replace(estimate, p_corrected=estimate.p)
+        statistic = abs(estimate.mean) * math.sqrt(2 * runs / variance)
+        return replace(estimate, p_corrected=range_tail(statistic, self.models, 2 * (runs - 1)))
+
+
+def range_tail(statistic: float, count: int, freedom: int) -> float:
+    """As `scipy.stats.studentized_range.sf`, which would add seconds to every report."""
+    ranges, chances = _normal_ranges(count)
+    return float(chances @ special.chdtr(freedom, freedom * (ranges / statistic) ** 2)) if statistic else 1.0
+
+
+@cache
+def _normal_ranges(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distribution of the range of `count` normal values, in narrow bins."""
+    edges, (top, step) = np.linspace(0, 12, 601), np.linspace(-8, 8, 161, retstep=True)
+    within = special.ndtr(top) - special.ndtr(top - edges[:, None])
+    below = count * step * within ** (count - 1) @ (np.exp(-(top**2) / 2) / math.sqrt(2 * math.pi))
+    return (edges[1:] + edges[:-1]) / 2, np.diff(below)
 
 
 def pooled(estimates: Sequence[Estimate]) -> Estimate:
@@ -78,7 +125,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def corrected(family: Mapping[Key, Estimate]) -> dict[Key, Estimate]:
     p_values = holm([estimate.p for estimate in family.values()])
-    return {key: replace(family[key], p_holm=p) for key, p in zip(family, p_values, strict=True)}
+    return {key: replace(family[key], p_corrected=p) for key, p in zip(family, p_values, strict=True)}
 
 
 def ranks(scores: np.ndarray) -> np.ndarray:

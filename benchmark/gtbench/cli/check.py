@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from gtbench._messages import GtbenchError
-from gtbench._names import find, resolve
+from gtbench._names import file_and_class, find, resolve
 from gtbench.cli.main import FAILED
 from gtbench.model.registry import Registry, explain, folder_of
 from gtbench.runner.checks import Checks
@@ -12,6 +12,8 @@ from gtbench.runner.process import prepare_process
 
 def main(arguments: Namespace) -> int:
     registry = Registry.discover(arguments.plugins or ())
+    if file_and_class(arguments.name):
+        arguments.name = registry.add_typed(arguments.name)
     if not find(arguments.name, registry.entries) and (path := registry.broken_file_of(arguments.name)):
         raise GtbenchError(registry.broken[path])
     entry = registry.entries[resolve(arguments.name, registry.entries, "model")]

@@ -24,8 +24,15 @@ def main(arguments: Namespace) -> int:
     for name, dataset in registered_datasets().items():
         shape = dataset.declared.get("shape", {})
         sizes = [shape.get(key, "") for key in ("nodes", "edges", "features", "classes")]
-        given = ", given split" * ("official" in dataset.declared)
-        datasets.append([name, dataset.declared.get("display", name), *sizes, dataset.metric + given])
+        given = ", given split" if "official" in dataset.declared else ""
+        datasets.append(
+            [
+                name,
+                dataset.declared.get("display", name),
+                *sizes,
+                dataset.declared.get("metric", "accuracy" if dataset.builtin else "its classes") + given,
+            ]
+        )
     for rows, header in (
         (models, ["Model", "Shown as", "Family", "Fields for --set"]),
         (datasets, ["Dataset", "Shown as", "Nodes", "Edges", "Features", "Classes", "Scored by"]),

@@ -21,7 +21,7 @@ def main(arguments: Namespace) -> int:
             notice(f"several versions of {name} are recorded. Yours keeps its name, and the others get their hash")
     for protocol in after.protocols.values():
         if models := _models(after, protocol) - _models(before, protocol):
-            label = protocol.label + " (an earlier protocol)" * is_earlier(protocol)
+            label = protocol.label + (" (an earlier protocol)" if is_earlier(protocol) else "")
             print(f"New under {label}: {', '.join(sorted(models))}.")
     return 0
 

@@ -3,19 +3,25 @@
 import sys
 from argparse import Namespace
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
-from gtbench._files import require_target, write_text
+from gtbench._files import begins_with, require_target, write_text
 from gtbench._messages import GtbenchError, notice, plural
 from gtbench._names import resolve
 from gtbench._reads import changed
+from gtbench.analysis.comparisons import best_on_validation
+from gtbench.analysis.results import load_results
 from gtbench.analysis.statistics import mean_and_deviation
 from gtbench.cli.main import FAILED
 from gtbench.data.graph import UNLABELLED, GraphData
 from gtbench.data.splits import Split
-from gtbench.protocol.protocol import METRICS
+from gtbench.model.registry import Registry
+from gtbench.protocol.profile import load_profile
+from gtbench.protocol.protocol import METRICS, RANKING_METRICS
 from gtbench.report.tables.formats import to_csv
 from gtbench.request import Request
 from gtbench.runner.completion import complete
@@ -26,15 +32,16 @@ from gtbench.runner.prediction import job_for_model, plan_of_one, prediction_fra
 from gtbench.runner.process import as_a_worker
 from gtbench.runner.roster import roster_of
 from gtbench.runner.weights import Header, Weights, holds_weights
-from gtbench.store.record import Run
+from gtbench.store.lookup import find_protocol, require_recorded
+from gtbench.store.record import Conditions, Run
 from gtbench.store.staleness import revisions_of
 
-_COLUMNS = ["id", "label", "probability"]
+_OF_LABELLED_NODES = ["part", "true_label", "degree", "local_homophily"]
 
 
 def main(arguments: Namespace) -> int:
     arguments.nodes = resolve(arguments.nodes, ("unlabelled", "test", "all"), "choice of nodes")
-    out, save, header = arguments.out, arguments.save, ",".join(_COLUMNS).encode()
+    out, save = arguments.out, arguments.save
     if save and arguments.load:
         raise GtbenchError("--save and --load cannot go together")
     if save and out and save.resolve() == out.resolve():
@@ -42,11 +49,46 @@ def main(arguments: Namespace) -> int:
     if not (out or save):
         raise GtbenchError("predict needs --out FILE for the predictions, or --save FILE for the model")
     if out:
-        require_target(out, "predictions", lambda path: path.read_bytes().startswith(header))
+        require_target(out, "predictions", begins_with(rb"id,label,probability[,\n]"))
     if save:
         require_target(save, "a saved model", holds_weights)
     names = {"models": [arguments.model], "datasets": [arguments.dataset], "studies": []}
-    return (_load if arguments.load else _train)(arguments, Request.from_arguments(arguments, **names))
+    request = Request.from_arguments(arguments, **names)
+    if arguments.load:
+        return _load(arguments, request)
+    return _train(arguments, _with_the_best(request) if arguments.model.lower() == "best" else request)
+
+
+def _with_the_best(request: Request) -> Request:
+    """The request for the recorded model that is best on validation, under the protocol that it was recorded with."""
+    store, selection = request.paths.open_store(request.protocol.label), replace(request.selection, models=None)
+    (typed,) = selection.datasets or ()
+    try:
+        protocol = find_protocol(store, request.protocol, selection)[0]
+        require_recorded(store, protocol, selection)
+    except GtbenchError as error:
+        raise GtbenchError(
+            f"best is the best of what is recorded, so run gtbench --datasets {typed} first. {error}"
+        ) from None
+    results = load_results(store, protocol, selection, request.overrides.runs)
+    cells = [cell for cell in results.main_cells() if cell.status == "complete" and "@" not in cell.model]
+    cells = [cell for cell in cells if not results.models[cell.model].external and cell.model not in results.stale]
+    if not cells:
+        raise GtbenchError(f"no model is complete on {typed}; run gtbench --datasets {typed} first")
+    split = max(results.splits, key=lambda one: (one != "sparse", sum(cell.split == one for cell in cells)))
+    cells = [cell for cell in cells if cell.split == split] or cells
+    if (best := best_on_validation(cells)) is None:
+        raise GtbenchError(
+            f"on {typed}, the best of {plural(len(cells), 'model')} is not shown to beat always answering the largest "
+            "class, so none is recommended. Name one with --model to use it anyway"
+        )
+    model = results.models[best.model]
+    print(f"{model.display} is the best of {plural(len(cells), 'recorded model')} on validation.")
+    known = model.builtin or best.model in Registry.discover(selection.plugins).entries or not model.source
+    name = best.model if known else f"{model.source}:{best.model}"
+    flags = msgspec.structs.replace(protocol.overrides, runs=request.overrides.runs or best.planned_runs)
+    selection = replace(selection, models=[name], splits=[best.split])
+    return replace(request, profile=load_profile(protocol.profile), overrides=flags, selection=selection)
 
 
 def _train(arguments: Namespace, request: Request) -> int:
@@ -63,20 +105,20 @@ def _train(arguments: Namespace, request: Request) -> int:
     if not (outputs := outcome.outputs):
         return _failed(outcome.run)
     tests = {number: run.tuned.test for number, run in task.runs().items() if run.tuned}
-    accuracy = _write(arguments, data, job.split(data), outputs, f"Run {number} of the {cell.split} split")
+    metric, score = cell.conditions.metric, _write(arguments, data, job.split(data), outputs, cell.conditions, number)
     if arguments.save:
         made = (number, outcome.run.fit.config, cell.model.behaviour, outputs.stage, outputs.output)
         header = Header(cell.conditions, cell.dataset.name, *made, reads=outcome.run.reads)
         Weights(header, outputs.state, outputs.logits.argmax(axis=1).astype(np.int16)).save(arguments.save)
         print(f"Saved the model to {arguments.save}.")
-    if accuracy != tests[number].accuracy:
+    if score != (recorded := getattr(tests[number], metric)):
         notice(
-            f"the recorded run has {100 * tests[number].accuracy:.2f}%. A run repeats exactly only on the same "
-            "CPU, with the same versions of the model and the libraries"
+            f"the recorded run has {100 * recorded:.2f}%. A run repeats exactly only on the same CPU, with the same "
+            "versions of the model and the libraries"
         )
-    for metric in dict.fromkeys(("accuracy", cell.conditions.metric)):
-        scores = [100 * getattr(test, metric) for test in tests.values()]
-        print(f"Held-out {METRICS[metric]} to expect: {mean_and_deviation(scores)}% over {plural(len(scores), 'run')}.")
+    for name in [metric] if metric in RANKING_METRICS else dict.fromkeys(("accuracy", metric)):
+        scores = [100 * getattr(test, name) for test in tests.values()]
+        print(f"Held-out {METRICS[name]} to expect: {mean_and_deviation(scores)}% over {plural(len(scores), 'run')}.")
     if arguments.out and arguments.nodes == "unlabelled":
         print("That holds if the unlabelled nodes are like the labelled ones.")
     return 0
@@ -86,7 +128,9 @@ def _load(arguments: Namespace, request: Request) -> int:
     path: Path = arguments.load
     if arguments.set or arguments.metric:
         raise GtbenchError("a saved model keeps its own settings; leave out --set and --metric")
-    weights, roster = Weights.load(path), roster_of(request.selection, request.profile)
+    weights = Weights.load(path)
+    named = [weights.header.conditions.model if arguments.model.lower() == "best" else arguments.model]
+    roster = roster_of(replace(request.selection, models=named), request.profile)
     header, saved = weights.header, weights.header.conditions
     if list(roster.models) != [saved.model]:
         raise GtbenchError(f"{path} holds the model {saved.model}, not {arguments.model}")
@@ -107,7 +151,7 @@ def _load(arguments: Namespace, request: Request) -> int:
         raise GtbenchError(f"{path} holds run {header.run} of the {saved.split} split; leave out --split and --run")
     _require_nodes(arguments, data := dataset.graph_for(saved.split), dataset.name)
     with as_a_worker(), restored(weights, entry, data, worker_devices(request.resources)[0]) as (outputs, split):
-        _write(arguments, data, split, outputs, f"Run {header.run} of the {saved.split} split")
+        _write(arguments, data, split, outputs, saved, header.run)
     return 0
 
 
@@ -116,17 +160,17 @@ def _require_nodes(arguments: Namespace, data: GraphData, name: str) -> None:
         raise GtbenchError(f"every node of {name} has a label; use --nodes test or --nodes all")
 
 
-def _write(arguments: Namespace, data: GraphData, split: Split, outputs: Outputs, run: str) -> float:
-    """Returns the test accuracy, as a record would hold it."""
+def _write(arguments: Namespace, data: GraphData, split: Split, outputs: Outputs, rules: Conditions, run: int) -> float:
+    """Returns the test score, as a record would hold it."""
     if arguments.out:
-        frame = prediction_frame(data, split, outputs)
+        frame = prediction_frame(data, split, outputs, rules.metric)
         frame = frame if arguments.nodes == "all" else frame[frame["part"] == arguments.nodes]
-        frame = frame[_COLUMNS] if arguments.nodes == "unlabelled" else frame
-        write_text(arguments.out, to_csv(frame, float_format="%.4f"))
+        frame = frame.drop(columns=_OF_LABELLED_NODES) if arguments.nodes == "unlabelled" else frame
+        write_text(arguments.out, to_csv(frame, float_format="%.6f"))
         print(f"Wrote {plural(len(frame), 'prediction')} to {arguments.out}.")
-    accuracy = scores_of(outputs.logits[split.test], data.labels[split.test]).accuracy
-    print(f"{run} has a test accuracy of {100 * accuracy:.2f}%.")
-    return accuracy
+    score = getattr(scores_of(outputs.logits[split.test], data.labels[split.test]), rules.metric)
+    print(f"Run {run} of the {rules.split} split has a test {METRICS[rules.metric]} of {100 * score:.2f}%.")
+    return score
 
 
 def _failed(run: Run) -> int:

@@ -21,7 +21,7 @@ def main(arguments: Namespace) -> int:
         notice(f"these results come from an earlier protocol of the profile {protocol.profile}")
     label = replace(protocol.overrides, runs=request.protocol.overrides.runs).label(protocol.profile)
     folder = request.paths.reports_folder(label if as_named else request.protocol.label, selection.narrows)
-    show(publish(store, protocol, folder, selection, request.overrides.runs), folder)
+    show(publish(store, protocol, folder, selection, request.overrides.runs).whole, folder)
     return 0
 
 

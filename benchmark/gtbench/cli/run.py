@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from gtbench._messages import GtbenchError, plural
 from gtbench.cli.main import FAILED
+from gtbench.report.ownership import require_report_folder
 from gtbench.request import Request
 
 
@@ -17,6 +18,7 @@ def main(arguments: Namespace) -> int:
     if arguments.dry_run:
         announce(plan, in_detail=True)
     else:
+        require_report_folder(request.paths.reports_folder(plan.protocol.label))
         failed = complete(plan)
         from gtbench._api import report_on
         from gtbench.cli.report import show

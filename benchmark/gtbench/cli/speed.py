@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 import pandas as pd
 
-from gtbench._files import write_text
+from gtbench._files import begins_with, require_target, write_text
 from gtbench._machine import describe_machine
 from gtbench._messages import GtbenchError, notice
 from gtbench.data.download import UnavailableError
@@ -31,6 +31,8 @@ def main(arguments: Namespace) -> int:
     for entry in [entry for entry in entries if entry.lacking]:
         notice(f"{entry.lacking}. It is left out")
         entries.remove(entry)
+    folder = request.paths.reports_folder(protocol.label)
+    require_target(folder / "tables" / "speed.csv", "these timings", begins_with(",".join(_COLUMNS).encode()))
     prepare_process()
     print(f"Seconds an epoch, training and validation, on one thread of: {describe_machine()}")
     print(
@@ -67,7 +69,6 @@ def main(arguments: Namespace) -> int:
     for column, rival in (("stock_ratio", " against stock PyG"), ("ratio", "")):
         for model_name, ratios in frame.dropna(subset=column).groupby("model", sort=False)[column]:
             print(f"{model_name}: {geometric_mean(ratios):.1f}× in the geometric mean{rival}")
-    folder = request.paths.reports_folder(protocol.label)
     keep_scratch_out_of_git(folder)
     write_text(folder / "tables" / "speed.csv", to_csv(frame))
     print(f"Wrote {folder / 'tables' / 'speed.csv'}")

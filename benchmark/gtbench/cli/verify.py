@@ -1,7 +1,6 @@
 """`verify`: retrain what recorded runs chose, from their records alone, and report the difference."""
 
 from argparse import Namespace
-from contextlib import closing
 
 from tabulate import tabulate
 
@@ -10,13 +9,8 @@ from gtbench._machine import describe_machine
 from gtbench._messages import GtbenchError, notice, plural
 from gtbench.cli.main import FAILED
 from gtbench.data.catalog import open_dataset, registered_datasets
-from gtbench.data.shared import GraphReference
-from gtbench.model.registry import Registry
 from gtbench.request import Request
-from gtbench.runner.dispatch import run_jobs
-from gtbench.runner.executors import open_executor
-from gtbench.runner.job import Job
-from gtbench.runner.plan import describe
+from gtbench.runner.repeating import Repeater
 from gtbench.store.listing import Listed
 from gtbench.store.lookup import find_protocol, namesakes, require_recorded, selected
 from gtbench.store.record import Run
@@ -29,26 +23,19 @@ def main(arguments: Namespace) -> int:
     request = Request.from_arguments(arguments)
     selection, store, number = request.selection, request.paths.open_store(request.protocol.label), arguments.run or 0
     recorded = _chosen_runs(request, store, number)
-    registry, datasets = Registry.discover(selection.plugins), registered_datasets()
+    datasets = registered_datasets()
     datasets |= {one.name: one for one in (open_dataset(name, datasets) for name in selection.datasets or ())}
-    work = []
+    repeater, runs = Repeater(request, store, datasets), []
     for run in recorded:
-        conditions, name = run.cell.conditions, run.cell.dataset.name
-        entry = registry.entries.get(conditions.model)
-        if entry is None or describe(entry, store).revision != conditions.revision:
-            notice(f"skipping {conditions.model}: its code has changed since the record, or needs --plugin")
-        elif name not in datasets or datasets[name].content_hash != conditions.graph:
-            notice(f"skipping {conditions.model} on {name}: that graph has changed, or needs its path in --datasets")
+        if obstacle := repeater.obstacle(run):
+            notice(f"skipping {obstacle}")
         else:
-            graph = GraphReference.of(datasets[name].graph_for(conditions.split))
-            work.append((run, Job(run.cell, run.number, entry, graph, run.fit.config)))
-    if not work:
+            runs.append(run)
+    if not runs:
         raise GtbenchError(f"there is no recorded run {number} that can be retrained")
-    print(f"Retraining {plural(len(work), 'run')}.", flush=True)
-    with closing(open_executor(request.resources)) as executor:
-        jobs = (job for _, job in work)
-        again = {id(job): outcome.run for job, outcome in run_jobs(executor, lambda _: next(jobs, None))}
-    rows = [_compare(run, again[id(job)]) for run, job in work]
+    print(f"Retraining {plural(len(runs), 'run')}.", flush=True)
+    again = {id(run): outcome.run for run, outcome in repeater.repeat(runs)}
+    rows = [_compare(run, again[id(run)]) for run in runs]
     header = ["Model", "Dataset", "Split", "Run", "Recorded", "Retrained", "Difference", "Epochs", ""]
     print(tabulate(rows, header, disable_numparse=True))
     if differing := sum(row[-1] != "same" for row in rows):
@@ -75,7 +62,7 @@ def _chosen_runs(request: Request, store: Store, number: int) -> list[Run]:
         with_rows = {one.cell.model.name for one in cells}
         cells += [one for one in listed if one.cell.model.name not in with_rows]
     cells.sort(key=lambda one: table_order(one.cell.model.name, "models"))
-    runs = [run for one in cells if (run := one.runs.get(number)) and run.tuned]
+    runs = [run for one in cells if (run := one.runs.get(number)) and run.tuned and not run.cell.model.external]
     if not selection.datasets:
         by_model: dict[str, list[Run]] = {}
         for run in runs:

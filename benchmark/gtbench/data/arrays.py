@@ -1,9 +1,8 @@
 """Graphs as `.npz` files, never with pickle."""
 
-import zipfile
-import zlib
-from collections.abc import Sequence
-from contextlib import suppress
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,8 @@ from scipy import sparse
 
 from gtbench._files import replacing
 from gtbench._messages import GtbenchError, notice
+from gtbench.data.archives import DamagedError, read_arrays
+from gtbench.data.cautions import tell_of_direction, tell_of_matrix, tell_of_weights, without_label_copies
 from gtbench.data.graph import TEST, TRAIN, VALIDATION, GraphData
 from gtbench.data.limits import require_bytes, require_shape
 from gtbench.data.stand_in import require_no_features
@@ -19,24 +20,37 @@ from gtbench.data.stand_in import require_no_features
 EXPORT_MARK = "gtbench_export"
 _STAND_IN_MARK = "gtbench_stand_in"
 _STAND_IN_TOLERANCE = 0.01
+_WIDEST_IDS = 64  # an array of text gives every id the room of the longest
 _PARTS = {"train": TRAIN, "val": VALIDATION, "test": TEST}
 _CSR_PIECES = ("data", "indices", "indptr", "shape")
 
 
-def read_npz(paths: list[Path]) -> GraphData:
-    path = paths[0]
+def read_npz(paths: list[Path], is_users: bool = False) -> GraphData:
+    with opened_npz(paths[0]) as arrays:
+        graph = _from_csr(arrays) if "adj_indptr" in arrays else _from_dense(arrays)
+        if not is_users or EXPORT_MARK in arrays:
+            return graph
+        if "adj_indptr" in arrays:
+            tell_of_matrix(paths[0], _matrix(arrays, "adj"))
+        else:
+            tell_of_direction(paths[0], arrays["edges"].reshape(-1, 2))
+            tell_of_weights(paths[0], *(one for name, one in arrays.items() if "weight" in name))
+        return without_label_copies(graph, paths[0])
+
+
+@contextmanager
+def opened_npz(path: Path) -> Iterator[dict[str, Any]]:
+    """An error in the block gets the file's name."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            require_bytes(sum(member.file_size for member in archive.infolist()))
-        with np.load(path, allow_pickle=False) as arrays:
-            return _from_csr(arrays) if "adj_indptr" in arrays else _from_dense(arrays)
+        yield read_arrays(path, require_bytes)
     except GtbenchError as error:
         raise GtbenchError(f"{path}: {error}") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError):
+    except FileNotFoundError:
+        raise GtbenchError(f"there is no file {path}") from None
+    except DamagedError:
         raise GtbenchError(f"{path} is not an .npz archive, or is damaged") from None
-    except (ValueError, TypeError) as error:
-        cause = "it holds pickled objects, which are never loaded" if "pickle" in str(error) else error
-        raise GtbenchError(f"{path}: {cause}") from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise GtbenchError(f"{path}: {error}") from None
 
 
 def write_npz(path: Path, graph: GraphData, splits: Sequence[Sequence[np.ndarray]]) -> None:
@@ -45,7 +59,11 @@ def write_npz(path: Path, graph: GraphData, splits: Sequence[Sequence[np.ndarray
     arrays = {f"{name}_{piece}": getattr(matrix, piece) for name, matrix in matrices.items() for piece in _CSR_PIECES}
     for part, members in zip(_PARTS, zip(*splits, strict=True), strict=True):
         arrays[f"{part}_masks"] = [np.isin(nodes, own) for own in members]
-    arrays |= {"labels": graph.labels, "class_names": graph.class_names, "node_ids": graph.ids, EXPORT_MARK: 1}
+    arrays |= {"labels": graph.labels, "class_names": graph.class_names, EXPORT_MARK: 1}
+    if max(map(len, ids := graph.ids.tolist())) <= _WIDEST_IDS:
+        arrays["node_ids"] = np.array(ids)
+    else:
+        arrays["node_ids_json"] = np.frombuffer(json.dumps(ids).encode(), np.uint8)
     if graph.has_stand_in:
         arrays[_STAND_IN_MARK] = 1
     with replacing(path) as partial, partial.open("wb") as file:
@@ -60,15 +78,12 @@ def _from_csr(arrays: Any) -> GraphData:
     else:
         require_no_features(arrays, "If it does, save them as attr_data, attr_indices, attr_indptr and attr_shape")
         require_shape(arrays["labels"].size)
-    matrices = {}
-    for prefix in prefixes:
-        *pieces, shape = (arrays[f"{prefix}_{piece}"] for piece in _CSR_PIECES)
-        matrices[prefix] = sparse.csr_array(tuple(pieces), tuple(shape))
-        matrices[prefix].check_format()
-    labels, names = arrays["labels"], None
-    with suppress(ValueError):  # pickled names are never loaded, and the classes keep their numbers
-        names = arrays.get("class_names")
-    ids = arrays["node_ids"] if EXPORT_MARK in arrays else None
+    matrices = {prefix: _matrix(arrays, prefix) for prefix in prefixes}
+    labels, names = arrays["labels"], arrays.get("class_names")  # with pickled names, the classes keep their numbers
+    ids = arrays.get("node_ids") if EXPORT_MARK in arrays else None
+    ids = json.loads(arrays["node_ids_json"].tobytes()) if "node_ids_json" in arrays else ids
+    if ids is not None and len(ids) != labels.size:
+        raise GtbenchError(f"it has {len(ids):,} node ids for {labels.size:,} labels")
     edges, given = np.stack(matrices["adj"].nonzero(), axis=1), _split_in(arrays, labels.size)
     graph = GraphData.build(matrices.get("attr"), edges, labels, class_names=names, ids=ids, given=given)
     if _STAND_IN_MARK in arrays:
@@ -80,8 +95,15 @@ def _from_csr(arrays: Any) -> GraphData:
     return graph
 
 
+def _matrix(arrays: Any, prefix: str) -> sparse.csr_array:
+    *pieces, shape = (arrays[f"{prefix}_{piece}"] for piece in _CSR_PIECES)
+    (matrix := sparse.csr_array(tuple(pieces), tuple(shape))).check_format()
+    return matrix
+
+
 def _from_dense(arrays: Any) -> GraphData:
     _require(arrays, ["node_labels", "edges"])
+    _require(arrays, ["node_features"] if "node_features" in arrays else [])
     features, labels = arrays.get("node_features"), arrays["node_labels"]
     if features is None:
         require_no_features(arrays, "If it does, call it node_features")
@@ -93,6 +115,7 @@ def _from_dense(arrays: Any) -> GraphData:
 
 def _split_in(arrays: Any, count: int) -> np.ndarray | None:
     names = {part: next((name for name in split_names(part) if name in arrays), None) for part in _PARTS}
+    _require(arrays, list(filter(None, names.values())))
     return given_split({part: arrays[name] for part, name in names.items() if name}, count)
 
 
@@ -106,6 +129,8 @@ def split_names(part: str) -> list[str]:
 def _require(arrays: Any, names: list[str]) -> None:
     if missing := [name for name in names if name not in arrays]:
         raise GtbenchError(f"it lacks {', '.join(missing)}; it holds {', '.join(arrays) or 'nothing'}")
+    if pickled := [name for name in names if arrays[name] is None]:
+        raise GtbenchError(f"{pickled[0]} holds pickled objects, which are never loaded")
 
 
 def given_split(parts: dict[str, np.ndarray], count: int) -> np.ndarray | None:

@@ -1,7 +1,6 @@
 """A disk cache of named arrays, without pickle."""
 
 import os
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from filelock import FileLock
 
 from gtbench._files import digest, replacing
 from gtbench._messages import notice
+from gtbench.data.archives import DamagedError, read_arrays
 
 Arrays = dict[str, np.ndarray]
 
@@ -35,11 +35,10 @@ def cached(kind: str, settings: Any, compute: Callable[[], Arrays]) -> Arrays:
 
 def stored(kind: str, settings: Any) -> Arrays | None:
     try:
-        with (path := _path_of(kind, settings)).open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            return dict(archive)
+        return read_arrays(path := _path_of(kind, settings))
     except FileNotFoundError:
         return None
-    except (zipfile.BadZipFile, ValueError, EOFError, OSError, NotImplementedError):
+    except DamagedError:
         notice(f"rebuilding the damaged cache entry {path}")
         return None
 

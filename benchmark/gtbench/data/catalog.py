@@ -1,9 +1,11 @@
 """Datasets by name, path or object, and the one loader for all of them."""
 
 import dataclasses
+import io
 import pkgutil
 import tomllib
 from collections.abc import Callable, Iterable
+from contextlib import redirect_stderr
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +17,11 @@ from gtbench._names import find, resolve
 from gtbench.data.arrays import read_npz
 from gtbench.data.builtin_readers import read_index_split, read_planetoid_split
 from gtbench.data.cache import Arrays, cached
+from gtbench.data.cautions import tell_of_risks
 from gtbench.data.description import DatasetDescription
 from gtbench.data.download import Source, fetch
 from gtbench.data.graph import TRAIN, GraphData
+from gtbench.data.other_files import NETWORKX_SUFFIXES, read_matlab, read_networkx, read_torch
 from gtbench.data.pyg import from_pyg, is_dataset
 from gtbench.data.synthetic import contextual_block_model
 from gtbench.protocol.protocol import METRICS
@@ -38,9 +42,8 @@ _SPLIT_READERS = {"indices": read_index_split, "planetoid": read_planetoid_split
 # The others trust their files, some of which are pickles: only the shipped checksums may vouch for those.
 _USERS_READERS = ("npz", "amgcn", "wikics", "indices")
 _KEYS: dict[str, type] = {
-    **dict.fromkeys(
-        ["display", "field", "credit", "reader", "content_hash", "path", "nodes", "labels", "edges", "decimal"], str
-    ),
+    **dict.fromkeys(["display", "field", "credit", "reader", "content_hash", "path", "nodes", "labels", "edges"], str),
+    **dict.fromkeys(["split", "decimal"], str),
     **dict.fromkeys(["shape", "columns", "generator", "official"], dict),
     "sources": list,
     "unlabelled": list,
@@ -49,6 +52,7 @@ _KEYS: dict[str, type] = {
     "stand_in": bool,
     "without_splits": str,
 }
+FILE_SUFFIXES = (".npz", ".mat", ".pt", *NETWORKX_SUFFIXES, ".toml")
 _SHAPE = {"nodes", "edges", "features", "classes", "homophily"}
 
 
@@ -79,6 +83,12 @@ class Dataset:
             if graph.has_stand_in:
                 vectors = plural(graph.features.shape[1] - 1, "leading eigenvector")
                 notice(f"{self.name} has no features. The log of the degree and {vectors} of its adjacency stand in")
+            if "metric" not in self.declared and graph.suited_metric != "accuracy":
+                notice(
+                    f"{self.name} has rare classes, so it is scored by {METRICS[graph.suited_metric]}, "
+                    "unless --metric names another"
+                )
+            tell_of_risks(self.name, graph)
         return graph
 
     @cached_property
@@ -87,6 +97,10 @@ class Dataset:
         if self.declared.get("official", {}).get("content_hash", graph.content_hash) != graph.content_hash:
             raise GtbenchError(f"{self.name} does not have the expected split: content_hash is {graph.content_hash}")
         return graph
+
+    def require_split(self, split: str) -> None:
+        if split == "given" and not self.has_given_split:
+            raise GtbenchError(f"{self.name} brings no split of its own; use the split dense or sparse")
 
     def graph_for(self, split: str) -> GraphData:
         return self._with_official_split if split == "given" else self.graph
@@ -124,7 +138,7 @@ class Dataset:
 
     @property
     def metric(self) -> str:
-        return self.declared.get("metric", "accuracy")
+        return self.declared.get("metric") or ("accuracy" if self.builtin else self.graph.suited_metric)
 
     def describe(self, load: bool = True) -> DatasetDescription:
         """What the report must know. Without `load`, only what the TOML file declares."""
@@ -181,11 +195,12 @@ def open_dataset(wanted: Any, registered: dict[str, Dataset]) -> Dataset:
             raise GtbenchError(f"{wanted} is both a built-in graph and your folder here; rename the folder")
         return registered[name]
     if not isinstance(wanted, str | Path):
-        graph = from_pyg(wanted)
+        is_network = hasattr(wanted, "adjlist_inner_dict_factory")  # as networkx's graphs have
+        graph = _from_networkx(wanted, Path("this graph"), {}) if is_network else from_pyg(wanted)
         name = getattr(wanted, "name", None)  # or the nodes' own names
         name = str(name) if isinstance(name, str | int) and name != "" else f"graph_{graph.content_hash[:6]}"
         # PyG's own datasets have the built-in names, and not quite the same graphs.
-        dataset = Dataset(name + "_pyg" * bool(is_dataset(wanted) and find(name, registered)), lambda: graph)
+        dataset = Dataset(f"{name}_pyg" if is_dataset(wanted) and find(name, registered) else name, lambda: graph)
     elif Path(wanted).expanduser().exists():
         dataset = _from_path(Path(wanted).expanduser())
     elif isinstance(wanted, Path) or Path(wanted).name != wanted or Path(wanted).suffix:
@@ -197,18 +212,26 @@ def open_dataset(wanted: Any, registered: dict[str, Dataset]) -> Dataset:
     return dataset
 
 
+def name_of_file(path: Path) -> str:
+    """An exported copy of a built-in graph is another dataset, even under that graph's own name."""
+    is_copy = path.suffix.lower() != ".toml" and find(path.stem, builtin_names()["datasets"])
+    return f"{path.stem}_{path.suffix[1:].lower()}" if is_copy else path.stem
+
+
 def _holds_tables(folder: Path) -> bool:
     return folder.is_dir() and any(path.name.lower().startswith(("node", "feat", "edge")) for path in folder.iterdir())
 
 
 def _from_path(path: Path) -> Dataset:
     if path.is_dir():
-        return Dataset(path.resolve().name, lambda: _read_tables(path, {}))
-    if path.suffix.lower() == ".npz":
-        return Dataset(path.stem, lambda: read_npz([path]))
+        return Dataset(path.resolve().name, lambda: _read_path(path, {}))
     if path.suffix.lower() == ".toml":
         return _from_toml(path, builtin=False)
-    raise GtbenchError(f"{path}: a dataset is a folder of tables, an .npz file or a .toml file")
+    if path.suffix.lower() not in FILE_SUFFIXES:
+        raise GtbenchError(
+            f"{path}: a dataset is a folder of tables, or a file that ends in {', '.join(FILE_SUFFIXES)}"
+        )
+    return Dataset(name_of_file(path), lambda: _read_path(path, {}))
 
 
 def _from_toml(path: Path, builtin: bool) -> Dataset:
@@ -235,9 +258,11 @@ def _reader(path: Path, declared: dict[str, Any], builtin: bool) -> Callable[[],
         reader, sources = _source_of(declared, _READERS, builtin)
         return lambda: _read_published(path.stem, reader, sources)
     target = path.parent / declared.get("path", ".")
-    if target.suffix == ".npz" and (idle := {"columns", "decimal", "unlabelled"} & set(declared)):
-        notice(f"{path}: {min(idle)} is for tables, and has no effect on an .npz file")
-    return lambda: read_npz([target]) if target.suffix == ".npz" else _read_tables(target, declared)
+    if target.suffix.lower() in (".npz", ".mat", ".pt") and (
+        idle := {"columns", "decimal", "unlabelled"} & set(declared)
+    ):
+        notice(f"{path}: {min(idle)} is for tables, and has no effect on an {target.suffix} file")
+    return lambda: _read_path(target, declared)
 
 
 def _official_reader(name: str, official: dict[str, Any], builtin: bool) -> Callable[[GraphData], GraphData] | None:
@@ -264,12 +289,27 @@ def _read_published(name: str, reader: str, sources: list[Source]) -> GraphData:
     settings = [reader, [asdict(source) for source in sources]]
 
     def read() -> Arrays:
-        return pkgutil.resolve_name(f"gtbench.data.{_READERS[reader]}")(fetch(name, sources)).to_arrays()
+        paths = fetch(name, sources)
+        with redirect_stderr(io.StringIO()):  # the readers' notices are for a user's files
+            return pkgutil.resolve_name(f"gtbench.data.{_READERS[reader]}")(paths).to_arrays()
 
     return GraphData.from_arrays(cached("graph", settings, read))
 
 
-def _read_tables(folder: Path, declared: dict[str, Any]) -> GraphData:
+def _read_path(path: Path, declared: dict[str, Any]) -> GraphData:
+    suffix = "" if path.is_dir() else path.suffix.lower()
+    if suffix in NETWORKX_SUFFIXES:
+        return _from_networkx(read_networkx(path), path, declared)
+    if suffix in (".mat", ".pt"):
+        return read_matlab(path) if suffix == ".mat" else read_torch(path)
+    if suffix == ".npz":
+        return read_npz([path], is_users=True)
     from gtbench.data.tables.graph import read_tables  # Arrow is slow to import
 
-    return read_tables(folder, declared)
+    return read_tables(path, declared)
+
+
+def _from_networkx(network: Any, path: Path, declared: dict[str, Any]) -> GraphData:
+    from gtbench.data.tables.networks import from_networkx
+
+    return from_networkx(network, path, declared)

@@ -39,7 +39,7 @@ def fetch(dataset: str, sources: list[Source]) -> list[Path]:
     for place, files in places:
         remote = place.startswith(("http://", "https://"))
         if remote and offline:
-            problems += ["GTBENCH_MIRROR is skipped, since it is a URL"] * (place == f"{mirror}/{dataset}")
+            problems += ["GTBENCH_MIRROR is skipped, since it is a URL"] if place == f"{mirror}/{dataset}" else []
             problems.append("GTBENCH_OFFLINE forbids downloads")
             continue
         try:

@@ -14,6 +14,7 @@ from gtbench.data.stand_in import RECIPE, stand_in_features
 
 UNLABELLED = -1
 UNUSED, TRAIN, VALIDATION, TEST = range(4)
+_TEXT = np.dtypes.StringDType()  # in a fixed width, one long id would set the size of all
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +50,10 @@ class GraphData:
         count = len(labels)
         labels, names = _number_classes(labels, class_names)
         given = np.zeros((0, count), np.int8) if given is None else _labelled_parts(given, labels)
-        ids = np.arange(count) if ids is None else np.asarray(ids)
+        ids = np.asarray(np.arange(count) if ids is None else ids, _TEXT)
         adjacency, has_stand_in = _undirected(edges, count), features.shape[1] == 0
         features = _canonical_features(stand_in_features(adjacency) if has_stand_in else features)
-        return cls(features, adjacency, labels, names, ids.astype(str), given, has_stand_in=has_stand_in)
+        return cls(features, adjacency, labels, names, ids, given, has_stand_in=has_stand_in)
 
     def with_split(self, train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> "GraphData":
         """The same graph with one given split, from each part's node numbers."""
@@ -92,6 +93,29 @@ class GraphData:
         sums = features.sum(axis=1)
         return not np.allclose(sums[sums > 0], 1, atol=1e-4)
 
+    @property
+    def degrees(self) -> np.ndarray:
+        return np.diff(self.adjacency.indptr)
+
+    @property
+    def local_homophily(self) -> np.ndarray:
+        """The share of each node's labelled neighbours that have its label; NaN without any, or without a label."""
+        labels, (nodes, neighbours) = self.labels, self.adjacency.nonzero()
+        known = (labels[nodes] != UNLABELLED) & (labels[neighbours] != UNLABELLED)
+        alike, labelled = (
+            np.bincount(nodes[counted], minlength=len(labels))
+            for counted in (known & (labels[nodes] == labels[neighbours]), known)
+        )
+        return alike / np.where(labelled > 0, labelled, np.nan)
+
+    @property
+    def suited_metric(self) -> str:
+        """Accuracy rewards ignoring a rare class."""
+        shares = np.bincount(self.labels[self.labels != UNLABELLED]) / (self.labels != UNLABELLED).sum()
+        if len(shares) == 2:
+            return "roc_auc" if shares.min() < 0.25 else "accuracy"
+        return "macro_f1" if shares.max() > 2 / 3 or shares.min() < 0.2 / len(shares) else "accuracy"
+
     def shape(self) -> dict[str, Any]:
         """The statistics that a dataset's TOML file declares and the datasets table shows."""
         labels = self.labels.astype(np.int16)
@@ -110,7 +134,7 @@ class GraphData:
         labelled = self.labels[self.labels != UNLABELLED]
         homophily = "undefined" if shape["homophily"] is None else f"{shape['homophily']:.3f}"
         return (
-            f"{plural(shape['nodes'], 'node')}, {plural(shape['edges'], 'edge')}, "
+            f"{plural(shape['nodes'], 'node')}, {plural(shape['edges'], 'undirected edge')}, "
             f"{plural(shape['features'], 'feature')}, {plural(shape['classes'], 'class')}, "
             f"{shape['nodes'] - len(labelled):,} unlabelled, homophily {homophily}, "
             f"largest class {np.bincount(labelled).max() / len(labelled):.1%}"
@@ -124,7 +148,8 @@ class GraphData:
             "pointers": features.indptr,
             "shape": np.array(features.shape),
             "edges": np.stack(sparse.triu(self.adjacency).nonzero(), axis=1),
-            **{name: getattr(self, name) for name in ("labels", "class_names", "ids", "given")},
+            **{name: getattr(self, name) for name in ("labels", "class_names", "given")},
+            "ids": np.array(self.ids.tolist()),
         }
 
     @classmethod

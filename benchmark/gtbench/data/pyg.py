@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gtbench._messages import GtbenchError
+from gtbench._messages import GtbenchError, notice
 from gtbench.data.arrays import given_split, split_names
+from gtbench.data.cautions import tell_of_direction, tell_of_weights, without_label_copies
 from gtbench.data.graph import GraphData
 from gtbench.data.limits import require_shape
 from gtbench.data.stand_in import require_no_features
@@ -17,7 +18,7 @@ def is_dataset(wanted: Any) -> bool:
     return hasattr(type(wanted), "len") and hasattr(type(wanted), "get")
 
 
-def from_pyg(data: Any) -> GraphData:
+def from_pyg(data: Any, source: object = "this graph") -> GraphData:
     """A split is optional: node numbers, or masks with one split or one column a split, as in PyG's own datasets."""
     if is_dataset(data):
         if len(data) != 1:
@@ -29,7 +30,9 @@ def from_pyg(data: Any) -> GraphData:
         (name for name in ("edge_index", "adj_t", "adj") if getattr(data, name, None) is not None), "edge_index"
     )
     if missing := [name for name in (links, "y") if getattr(data, name, None) is None]:
-        raise GtbenchError(f"a dataset is a name, a path or a PyG Data; this one has no {', '.join(missing)}")
+        raise GtbenchError(
+            f"a dataset is a name, a path, a PyG Data or a networkx graph; this one has no {', '.join(missing)}"
+        )
     labels = _array(data.y, "y")
     labels = labels.toarray() if sparse.issparse(labels) else labels
     labels = labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
@@ -44,7 +47,11 @@ def from_pyg(data: Any) -> GraphData:
         features = _array(data.x, "x")
     require_shape(*features.shape[:2])
     given = given_split(_parts(data), len(labels))
-    return GraphData.build(features, _edges(data, links, len(labels)), labels, given=given)
+    graph = GraphData.build(features, edges := _edges(data, links, len(labels)), labels, given=given)
+    tell_of_direction(source, edges.reshape(-1, 2), lists_both_ways=True)
+    if any(getattr(data, name, None) is not None for name in ("edge_weight", "edge_attr")):
+        notice(f"{source}: the edges' weights and attributes are not used")
+    return without_label_copies(graph, source)
 
 
 def _parts(data: Any) -> dict[str, np.ndarray]:
@@ -63,9 +70,10 @@ def _edges(data: Any, name: str, nodes: int) -> np.ndarray:
     if name != "edge_index":
         if links.shape != (nodes, nodes):
             raise GtbenchError(f"{name} has shape {links.shape}; expected {nodes} × {nodes}")
+        tell_of_weights(name, links[links.nonzero()] if isinstance(links, np.ndarray) else links.data)
         return np.stack(links.nonzero(), axis=1)
     if links.size and (links.ndim != 2 or links.shape[0] != 2):
-        advice = ". Pass its transpose" * (links.shape[-1:] == (2,))
+        advice = ". Pass its transpose" if links.shape[-1:] == (2,) else ""
         raise GtbenchError(f"edge_index has shape {links.shape}; expected 2 × m{advice}")
     return links.T
 

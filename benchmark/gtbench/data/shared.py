@@ -10,7 +10,7 @@ from gtbench.data.graph import GraphData
 
 _MATRICES = ("features", "adjacency")
 _PIECES = ("data", "indices", "indptr")
-_ARRAYS = ("labels", "class_names", "ids", "given")
+_ARRAYS = ("labels", "class_names", "given")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class GraphReference:
         folder.mkdir()
         arrays = {f"{name}_{piece}": getattr(getattr(graph, name), piece) for name in _MATRICES for piece in _PIECES}
         arrays |= {f"{name}_shape": np.array(getattr(graph, name).shape) for name in _MATRICES}
+        arrays["has_stand_in"] = np.array([graph.has_stand_in])
         for name, array in (arrays | {name: getattr(graph, name) for name in _ARRAYS}).items():
             np.save(folder / f"{name}.npy", array, allow_pickle=False)
         return cls(graph.content_hash, folder)
@@ -47,6 +48,8 @@ def _mapped(folder: Path, content_hash: str) -> GraphData:
         sparse.csr_array(tuple(load(f"{name}_{piece}") for piece in _PIECES), tuple(load(f"{name}_shape").tolist()))
         for name in _MATRICES
     )
-    graph = GraphData(features, adjacency, *map(load, _ARRAYS))
+    labels, names, given = map(load, _ARRAYS)
+    ids = np.arange(len(labels))  # no fit reads them
+    graph = GraphData(features, adjacency, labels, names, ids, given, has_stand_in=bool(load("has_stand_in")[0]))
     vars(graph)["content_hash"] = content_hash  # spares each worker a pass over all arrays
     return graph

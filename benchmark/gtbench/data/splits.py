@@ -75,5 +75,5 @@ def tell_of_small_classes(name: str, data: GraphData, kind: str) -> None:
     if small := small_classes(data, kind):
         notice(
             f"{name}: too small for the {kind} split: {plural(len(small), 'class')} ({', '.join(small[:5])}"
-            f"{', …' * (len(small) > 5)}). Each gives at least one node to training, and keeps two if it can"
+            f"{', …' if len(small) > 5 else ''}). Each gives at least one node to training, and keeps two if it can"
         )

@@ -19,15 +19,21 @@ _as_defined: WeakKeyDictionary[type, Code] = WeakKeyDictionary()
 
 def remember(model: type) -> None:
     """Called as the class is made. One from a notebook has no file."""
-    if not model.__module__.startswith(MODULE_PREFIX):
+    if not written(model).__module__.startswith(MODULE_PREFIX):
         with suppress(OSError, TypeError, SyntaxError, ValueError):
-            _as_defined[model] = Code.read(Path(inspect.getfile(model)))
+            _as_defined[model] = Code.read(Path(inspect.getfile(written(model))))
+
+
+def written(model: type) -> type:
+    """The class that the user wrote: the model itself, or the module that it wraps."""
+    return vars(model).get("_wrapped", model)
 
 
 def code_of(model: type) -> Code:
     """Raises OSError or TypeError for a class without a file."""
-    path = Path(inspect.getfile(model))
-    if model in _as_defined and model.__module__ == "__main__":  # workers get such a class whole, not by its name
+    path = Path(inspect.getfile(written(model)))
+    # Workers get a script's class whole, not by its name.
+    if model in _as_defined and written(model).__module__ == "__main__":
         return _as_defined[model]
     with suppress(SyntaxError):
         if behaviour_hash(code := Code.read(path)) == behaviour_hash(_as_defined.get(model, code)):
@@ -69,5 +75,5 @@ def captured(model: type) -> list[str]:
             values += [value for variable, value in closure.items() if variable != "__class__"]
             values += member.__defaults__ or ()
         elif not name.startswith("_") and name not in (*DESCRIPTIVE, "name", "starts"):
-            values += [member] * (not isinstance(member, classmethod | staticmethod | property))
+            values += [] if isinstance(member, classmethod | staticmethod | property) else [member]
     return [getattr(value, "__qualname__", None) or repr(value) for value in values]

@@ -2,22 +2,25 @@
 
 import inspect
 import pickle
+import subprocess
+import sys
 import traceback
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
+from torch import nn
 
 from gtbench._files import builtin_names, digest, plugin_files, plugin_folders, shipped, table_order
 from gtbench._messages import GtbenchError
-from gtbench._names import find, normalise
-from gtbench.model.classes import captured, code_of, unpickled
+from gtbench._names import file_and_class, find, normalise, resolve
+from gtbench.model.classes import captured, code_of, unpickled, written
 from gtbench.model.code import Code
 from gtbench.model.config import BareConfig
 from gtbench.model.identity import behaviour_hash
@@ -25,6 +28,7 @@ from gtbench.model.model import Model
 from gtbench.model.stage import Stage
 from gtbench.model.study import Study
 from gtbench.model.torch_settings import torch_settings_kept
+from gtbench.model.wrapping import Wrapped, how_to_wrap, wrap
 
 _FRAMES_KEPT = 6
 
@@ -38,6 +42,7 @@ class Registered:
     path: Path | None = None
     given: type[Model] | bytes | None = None  # a class that was passed in Python, or its pickle
     marks: tuple[str, ...] = ()  # what tells that class from the others of its file
+    plain: str = ""  # the name, in its file, of a plain module that is wrapped
 
     @cached_property
     def sealed(self) -> "Registered":
@@ -57,7 +62,8 @@ class Registered:
                 yield self.given
             elif self.code:
                 with self.code.active(afresh) as module:
-                    yield next(model for model in _models_in(module) if model.name == self.name)
+                    found = [_wrapped_in(module, self.plain)] if self.plain else _models_in(module)
+                    yield next(model for model in found if model.name == self.name)
 
     def afresh(self) -> AbstractContextManager[type[Model]]:
         """For one run. A built-in model keeps nothing in its globals."""
@@ -78,7 +84,24 @@ class Registered:
     def lacking(self) -> str:
         """What to install before it can train; empty if nothing."""
         names = " ".join(name for name in self.model.required_packages if find_spec(name) is None)
-        return names and f"{self.name} needs a package that is missing: pip install {names}"
+        if names:
+            return f"{self.name} needs a package that is missing: pip install {names}"
+        faults = (
+            f"{self.name} needs {name}, which does not load here: {fault}"
+            for name in self.model.required_packages
+            if (fault := _fault_of(name))
+        )
+        return next(faults, "")
+
+
+@cache
+def _fault_of(package: str) -> str:
+    """Tried in another process, since a library that lacks or doubles OpenMP can end the one that loads it."""
+    if package in sys.modules:
+        return ""
+    code = f"import sys; sys.path[:] = {sys.path!r}; import {package}"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, errors="replace")
+    return "" if done.returncode == 0 else done.stderr.strip().rpartition("\n")[2][:300] or "it crashes"
 
 
 @dataclass
@@ -120,13 +143,50 @@ class Registry:
                 self._add(Registered(model.name, behaviour_hash(code), code, path=path), path)
         return [model.name for model in models]
 
+    def add_typed(self, typed: str) -> str:
+        """From `FILE.py:Class`. Returns the model's name."""
+        path, attribute = file_and_class(typed) or (Path(typed), "")
+        if not path.is_file():
+            raise GtbenchError(f"there is no file {path}")
+        try:
+            code = Code.read(path)
+            with torch_settings_kept(), code.active() as module:
+                modules = {name: one for name, one in vars(module).items() if _is_module_class(one)}
+        except (Exception, SystemExit) as error:
+            raise GtbenchError(f"{path} failed to load: {explain(error, path.resolve().parent)}") from None
+        own = [name for name, one in modules.items() if one.__module__ == module.__name__]
+        if not attribute and len(own) != 1:
+            raise GtbenchError(f"name a class of {path}, as in {path}:{own[-1] if own else 'Net'}")
+        named = (name for name in own if vars(modules[name]).get("name") == attribute)  # as its row is called
+        attribute = (
+            attribute
+            if attribute in modules
+            else next(named, "") or resolve(attribute or own[0], own or modules, "class")
+        )
+        if issubclass(found := modules[attribute], Model):
+            if found not in _models_in(module) or found.name not in self.add_file(path):
+                raise GtbenchError(self.broken.get(path, f"{attribute} must be defined in {path}, and set a name"))
+            return found.name
+        name, marks = _wrapped_in(module, attribute).name, (attribute,)
+        if clash := find(name, [*builtin_names()["models"], "core"]):
+            advice = how_to_wrap(found, f'name="my_{name}"')
+            raise GtbenchError(f"{typed}: the model name '{name}' is taken by the built-in '{clash}'. {advice}")
+        revision = digest([behaviour_hash(code), *marks])
+        self._add(Registered(name, revision, code, path=path, marks=marks, plain=attribute), typed)
+        return name
+
     def add_class(self, model: type[Model]) -> str:
-        if not (isinstance(model, type) and issubclass(model, Model) and "name" in vars(model)):
-            raise GtbenchError(f"a model is a name, or a subclass of gtbench.Model that sets a name; not {model!r}")
+        model = wrap(model) if _is_module_class(model) and not issubclass(model, Model) else model
+        if not (_is_module_class(model) and "name" in vars(model)):
+            raise GtbenchError(
+                f"a model is a name, a torch module's class, or a subclass of gtbench.Model that sets a name; "
+                f"not {model!r}"
+            )
         _require_declarations(model)
         try:
-            code, path, marks = code_of(model), Path(inspect.getfile(model)), (model.__qualname__, *captured(model))
-            at_top = model.__qualname__ == model.__name__  # a report can find no other class in its file
+            code, path = code_of(model), Path(inspect.getfile(written(model)))
+            marks = model.marks() if issubclass(model, Wrapped) else (model.__qualname__, *captured(model))
+            at_top = marks == (written(model).__name__,)  # a report can find no other class in its file
             revision = digest([behaviour_hash(code), *marks])
             entry = Registered(model.name, revision, code, path=path if at_top else None, given=model, marks=marks)
         except (OSError, TypeError):
@@ -138,7 +198,7 @@ class Registry:
         return model.name
 
     def _add(self, entry: Registered, origin: object) -> None:
-        if clash := find(entry.name, [*self.entries, "core"]):
+        if clash := find(entry.name, [*self.entries, "core", "best"]):
             if clash == entry.name and clash in self.entries and _same_code(entry, self.entries[clash]):
                 return
             raise GtbenchError(f"{origin}: the model name '{entry.name}' is taken by '{clash}'; choose another")
@@ -185,9 +245,21 @@ def last_frames(error: BaseException) -> tuple[str, ...]:
 
 def folder_of(model: type[Model]) -> Path | None:
     try:
-        return Path(inspect.getfile(model)).parent
+        return Path(inspect.getfile(written(model))).parent
     except (OSError, TypeError):
         return None
+
+
+def _is_module_class(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, nn.Module)
+
+
+def _wrapped_in(module: Any, attribute: str) -> type[Model]:
+    """Made once for each time that the file is run, as a class in it would be."""
+    made = vars(module).setdefault("__wrapped_modules__", {})
+    if attribute not in made:
+        made[attribute] = wrap(getattr(module, attribute), attribute.lower())
+    return made[attribute]
 
 
 def _models_in(module: Any) -> list[type[Model]]:

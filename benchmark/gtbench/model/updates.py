@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from gtbench._messages import GtbenchError
 
@@ -23,7 +24,10 @@ class Updates:
         nodes, labels = model.graph.train_nodes, model.graph.train_labels
         batches: list[Tensor | slice] = [slice(None)]
         if model.batch_size and model.batch_size < len(nodes):
-            batches = list(torch.randperm(len(nodes)).to(nodes.device).split(model.batch_size))
+            batches = list((order := torch.randperm(len(nodes)).to(nodes.device)).split(model.batch_size))
+            # Batch normalisation has no statistics for one node.
+            if len(nodes) % model.batch_size == 1 and any(isinstance(one, _BatchNorm) for one in model.modules()):
+                batches[-2:] = [order[-model.batch_size - 1 :]]
         total = 0.0
         for batch in batches:
             self.count += 1

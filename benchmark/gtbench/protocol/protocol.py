@@ -19,6 +19,9 @@ METRICS = {
     "roc_auc": "ROC-AUC",
     "average_precision": "average precision",
 }
+RANKING_METRICS = ("roc_auc", "average_precision")  # of probabilities, where the others are of classes
+# Recorded beside them. Less is better, and neither selects.
+LOSSES = {"log_loss": "log-loss", "calibration_error": "calibration error"}
 SMALL_GRAPH = 4000  # nodes
 # What `--set` takes for the values that are not numbers or text.
 WORDS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False, "none": None}

@@ -16,6 +16,7 @@ class Selection:
     studies: Sequence[str] | None = None
     plugins: Sequence[str | Path] = ()
     sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # each field's values
+    perturb: Mapping[str, Sequence[float]] = field(default_factory=dict)  # each kind's levels
 
     @property
     def narrows(self) -> bool:

@@ -12,16 +12,17 @@ from gtbench.analysis.results import Results, Row
 from gtbench.analysis.statistics import signed
 from gtbench.report.studies import StudyResult
 
-_VERDICTS = {1: "ahead", -1: "behind", 0: "undecided"}
-_MARGINS = {1: "above zero", -1: "below zero", 0: "undecided"}
-_CHANGES = {1: "grows", -1: "shrinks", 0: "changes by an undecided amount"}
+_VERDICTS = {1: "ahead", -1: "behind", 0: "not significantly apart"}
+_MARGINS = {1: "above zero", -1: "below zero", 0: "not significant"}
+_CHANGES = {1: "grows", -1: "shrinks", 0: "does not change significantly"}
 
 HOW_TO_READ = (
-    "One rule decides every comparison on a graph: a paired t-test over the runs, Holm-corrected within the column, at "
-    "0.05. Ahead means above every other row of the table by that rule, and behind means below the best. Undecided is "
-    "not a tie: few runs have little power. Differences are in points. Brackets hold uncorrected 95% intervals, so one "
-    "can miss zero and still be undecided. They do not cover luck in tuning. A pooled figure is the mean over graphs, "
-    "with an interval from how the graphs differ."
+    f"Two models on one graph are compared by {statistics.RULE}. If all models were equal, at most one column in "
+    "twenty would show a significant difference. Ahead means significantly above every other row, and behind means "
+    "significantly below the best. No significant difference is not a tie: few runs have little power. Differences are "
+    "in points. Brackets hold uncorrected 95% intervals, so one can miss zero and still not be significant. Splits of "
+    "one graph overlap, so a test over its runs speaks of that graph's nodes and no others. A claim about models in "
+    "general rests on a pooled figure: the mean over graphs, with an interval from how the graphs differ."
 )
 
 
@@ -65,14 +66,12 @@ def _margin(results: Results, row: Row, split: str) -> str | None:
             for dataset, (found, best, lead) in places.items()
             if found == sign
         ]
-        parts += [f"{verdict} on {', '.join(named)}"] * bool(named)
+        if named:
+            parts.append(f"{verdict} on {', '.join(named)}")
     estimate = statistics.pooled([margin.estimate for margin in columns.values()])
-    unfinished = sum(margin.unfinished for margin in columns.values())
     return (
         f"{split.capitalize()} split, {row.display}: in the table it is {'; '.join(parts)}. Against the rival that is "
         f"best on validation, its margin over {plural(len(columns), 'graph')} is {_MARGINS[estimate.sign]}: {estimate}."
-        + f" {plural(unfinished, 'rival cell')} in those columns did not finish, and could change this."
-        * bool(unfinished)
     )
 
 

@@ -23,6 +23,9 @@ _LATEX = {
     "±": r"$\pm$",
     "−": "$-$",
     "≈": r"$\approx$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+    "©": r"\copyright{}",
     "×": r"$\times$",
     "†": r"\dag{}",
     "‡": r"\ddag{}",
@@ -59,6 +62,10 @@ def _is_formula(source: str) -> bool:
 def _rendered(text: str, prose: Callable[[str], str], formula: Callable[[str], str]) -> str:
     pieces = enumerate(_MARKED.split(text))
     return "".join(formula(piece) if index % 2 and _is_formula(piece) else prose(piece) for index, piece in pieces)
+
+
+def listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def has_formula(text: str) -> bool:

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+import msgspec
+
 from gtbench._files import digest
 from gtbench._messages import notice, notices_heard
 from gtbench.protocol.selection import Selection
-from gtbench.report.stamps import Stamp, product_state, read_stamps, states_of, write_stamps
+from gtbench.report.stamps import Stamp, Summary, product_state, read_stamps, states_of, write_stamps
 from gtbench.request import keep_scratch_out_of_git
 from gtbench.store.descriptions import ProtocolDescription
 from gtbench.store.migration import plan_files
@@ -15,8 +17,9 @@ from gtbench.store.store import Store, record_files
 _STAMPS = ".stamps"
 
 
-def publish(store: Store, protocol: ProtocolDescription, folder: Path, selection: Selection, runs: int | None) -> str:
-    """Returns the summary for the terminal."""
+def publish(
+    store: Store, protocol: ProtocolDescription, folder: Path, selection: Selection, runs: int | None
+) -> Summary:
     keep_scratch_out_of_git(folder)
     records = [path for one in store.folders for path in (*plan_files(one), *record_files(one))]
     asked = [protocol.identity, repr(selection), runs, edits_of(store.runs, selection.plugins)]
@@ -25,10 +28,10 @@ def publish(store: Store, protocol: ProtocolDescription, folder: Path, selection
     if (stamp := read_stamps(folder / _STAMPS).get("report")) and stamp.contents(folder, inputs):
         for message in stamp.words[1:]:
             notice(message)
-        return stamp.words[0]
+        return msgspec.json.decode(stamp.words[0], type=Summary)
     from gtbench.report.write import write_all  # seconds of imports
 
     with notices_heard() as heard:
         files, summary = write_all(store, protocol, folder, selection, runs)
-    write_stamps(folder / _STAMPS, {"report": Stamp.of(inputs, files, [summary, *heard])})
+    write_stamps(folder / _STAMPS, {"report": Stamp.of(inputs, files, [msgspec.json.encode(summary).decode(), *heard])})
     return summary

@@ -11,20 +11,34 @@ import pandas as pd
 from gtbench.analysis.leaderboard import Board
 from gtbench.analysis.published import Versus
 from gtbench.analysis.results import Results
+from gtbench.analysis.variants import variants_of
 from gtbench.report.figures.comparisons import margin_figure, ranks_figure, versus_figure
 from gtbench.report.figures.cost import cost_figure, leaderboard_cost_figure, typical_seconds
 from gtbench.report.figures.curves import label_rate_figure, learning_figure, tuning_figure
 from gtbench.report.figures.drawing import Picture
 from gtbench.report.figures.gallery import Drawn, Gallery
+from gtbench.report.figures.leaderboard import leaderboard_figure, variants_figure, win_rates_figure
 from gtbench.report.figures.studies import study_figure
 from gtbench.report.findings import findings
-from gtbench.report.leaderboard_views import leaderboard_figure, leaderboard_tables, win_rates_figure
+from gtbench.report.perturbations import perturbation_figure, perturbation_table, perturbations_of
 from gtbench.report.studies import StudyResult, study_results
 from gtbench.report.tables.details import cost_table, datasets_table, hyperparameters_table
 from gtbench.report.tables.formats import Table
+from gtbench.report.tables.leaderboard import leaderboard_table, variants_table
 from gtbench.report.tables.scores import main_table
 from gtbench.report.tables.studies import study_table
 from gtbench.report.tables.versus_authors import published_table, versus_tables
+
+_LEADS = {
+    "Scores": (
+        "A split says which nodes are for training, validation and test. The dense one trains on half of the nodes, "
+        "and the sparse one on 2.5%. The given one comes with the graph. A run is one split and one seed."
+    ),
+    "Margins": "A margin is a model's lead over the rival that is best on validation.",
+    "Against the paper": "Our scores beside published ones. The CSV file gives any known cause of a difference.",
+    "Studies": "A study, or ablation, removes or changes one part of a model or a graph, to see what that costs.",
+    "Tuning": "A trial trains one configuration, and is judged on validation nodes.",
+}
 
 
 @dataclass
@@ -47,6 +61,7 @@ class Group:
 @dataclass
 class Section:
     heading: str
+    lead: str
     sentences: list[str]
     groups: list[Group]
 
@@ -58,16 +73,22 @@ class Section:
 def sections_of(results: Results, boards: list[Board], comparisons: list[Versus], gallery: Gallery) -> list[Section]:
     splits, studies = results.splits, study_results(results)
     seconds = typical_seconds(results, boards[0]) if boards else pd.Series()
-    figures = _order_figures(results, boards, seconds, comparisons, studies, gallery)
+    variants = variants_of(results, boards[0]) if boards else pd.DataFrame()
+    figures = _order_figures(results, boards, seconds, variants, comparisons, studies, gallery)
     with gallery.drawing():
         found, by_study = findings(results, comparisons, studies), []
         for name in dict.fromkeys(study.name for study in studies):
             own = [study for study in studies if study.name == name and study.has_runs]
             tables = [study_table(results, study) for study in own]
             by_study.append(Group(tables, figures[f"study {name}"], own[0].title if own else ""))
+        for damage in perturbations_of(results):
+            by_study.append(Group([perturbation_table(results, damage)], figures[damage.name], damage.title))
+        leaderboards = [leaderboard_table(results, board, typical_seconds(results, board)) for board in boards]
         contents = {
             "Leaderboard": [
-                Group(leaderboard_tables(results, boards, seconds) if boards else [], figures["leaderboard"]),
+                Group(leaderboards[:1], figures["leaderboard"]),
+                Group([variants_table(results, boards[0], variants)] if len(variants) else [], figures["variants"]),
+                Group(leaderboards[1:], (), "By labels, homophily, size and field, with intervals"),
                 Group((), figures["win rates"], "Who beats whom"),
             ],
             "Scores": [
@@ -92,13 +113,17 @@ def sections_of(results: Results, boards: list[Board], comparisons: list[Versus]
             ],
         }
     found["Scores"] = found.get("What is recorded", []) + found.get("Ranks", [])
-    return [Section(heading, found.get(heading, []), groups) for heading, groups in contents.items()]
+    return [
+        Section(heading, _LEADS.get(heading, ""), found.get(heading, []), groups)
+        for heading, groups in contents.items()
+    ]
 
 
 def _order_figures(
     results: Results,
     boards: list[Board],
     seconds: pd.Series,
+    variants: pd.DataFrame,
     comparisons: list[Versus],
     studies: list[StudyResult],
     gallery: Gallery,
@@ -114,6 +139,7 @@ def _order_figures(
     for whole in boards[:1]:
         order("leaderboard", leaderboard_figure, results, whole)
         order("leaderboard", leaderboard_cost_figure, results, whole, seconds, mark="cost")
+        order("variants", variants_figure, results, whole, variants)
         order("win rates", win_rates_figure, results, whole)
     for split in results.splits:
         for kind, draw in (("cost", cost_figure), ("ranks", ranks_figure), ("margin", margin_figure)):
@@ -124,4 +150,6 @@ def _order_figures(
         order("versus", versus_figure, results, versus, mark=versus.split)
     for study in (study for study in studies if study.has_runs):
         order(f"study {study.name}", study_figure, of_model(study.model), study, mark=study.split)
+    for damage in perturbations_of(results):
+        order(damage.name, perturbation_figure, results, damage)
     return figures

@@ -13,6 +13,20 @@ from gtbench._files import PACKAGE, digest, shipped, write_bytes
 _LIBRARIES = ("matplotlib", "seaborn", "textalloc", "pandas", "scipy", "numpy")
 
 
+class Summary(msgspec.Struct):
+    """A report as the terminal shows it."""
+
+    whole: str
+    models: dict[str, str]  # of each of the user's own
+    datasets: dict[str, str]  # likewise
+
+    def about(self, models: list[str], datasets: list[str]) -> str:
+        """What is the user's own among these. Without any, the whole."""
+        texts = [self.datasets[name] for name in datasets if name in self.datasets]
+        texts += [self.models[name] for name in models if name in self.models]
+        return "\n\n".join(texts) or self.whole
+
+
 class Stamp(msgspec.Struct):
     inputs: str  # a hash of all that the files depend on
     files: dict[str, str]  # the hash of each, by its path in the reports folder

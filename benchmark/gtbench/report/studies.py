@@ -98,9 +98,9 @@ class StudyResult:
     def base(self) -> str:
         """A sentence that says what the variants start from."""
         if all(self.baseline(dataset).tuned_base for dataset in self.cells):
-            return "The base is each graph's tuned configuration, as in the main table."
+            return "The base is the tuned configuration, as in the main table."
         return (
-            "The base is untuned: the authors' settings or else the first starting point, under the profile's bounds. "
+            "The base is untuned: the authors' settings or else the model's default, under the profile's bounds. "
             "So its score is not the main table's."
         )
 
@@ -123,11 +123,11 @@ class StudyResult:
             f"‘{authored(name)}’ is {_EFFECTS[one.sign]}, {one}" for name, one in self.pooled.items() if one.sign
         ]
         if decided:
-            rest = "; the rest are undecided" * (len(decided) < len(self.pooled))
+            rest = "; the rest do not differ significantly" if len(decided) < len(self.pooled) else ""
             return f"{scope} and against ‘{baseline}’, {'; '.join(decided)}{rest}.{self._single_graphs}"
         name, largest = max(self.pooled.items(), key=lambda item: abs(item[1].mean))
         change = f"The largest change is {largest}, for ‘{authored(name)}’."
-        return f"{scope}, no variant clearly differs from ‘{baseline}’. {change}{self._single_graphs}"
+        return f"{scope}, no variant differs significantly from ‘{baseline}’. {change}{self._single_graphs}"
 
     @property
     def _single_graphs(self) -> str:
@@ -168,7 +168,7 @@ def _shown(value: object) -> str:
 
 def study_results(results: Results) -> list[StudyResult]:
     found = []
-    ablations = {key: info for key, info in results.studies.items() if not info.as_published}
+    ablations = {key: info for key, info in results.studies.items() if not (info.as_published or info.perturbs)}
     for (model, study), info in ablations.items():
         # The first model with a study of this name keeps the plain name, unless that is another figure's.
         first = next(key for key in ablations if key[1] == study)

@@ -3,32 +3,60 @@
 import math
 
 from gtbench._messages import plural
-from gtbench.analysis.comparisons import contenders
-from gtbench.analysis.leaderboard import Board
+from gtbench.analysis.comparisons import beats_a_constant, best_on_validation, contenders, in_the_table, mean_score
+from gtbench.analysis.leaderboard import Board, own_board
+from gtbench.analysis.published import figures_for
 from gtbench.analysis.results import Results
-from gtbench.report.leaderboard_views import scope
+from gtbench.protocol.protocol import METRICS
+from gtbench.report.markup import listed
+from gtbench.report.tables.leaderboard import scope
 
 _FAMILIES = {1: "Yes", -1: "No, GNNs are ahead", 0: "Not shown"}
-_NOT_MET = "Too early to say: some models share no finished column with the rest, so their ratings cannot be compared."
-_WHERE = {"few labels": "with few labels", "many labels": "with many labels"}
+_WHERE = {"all": "overall", "few labels": "with few labels", "many labels": "with many labels"}
+_NONE = "None: no model is shown to do better than always answering the largest class."
 
 
 def verdict(results: Results, boards: list[Board]) -> dict[str, str]:
-    """Answers by question."""
-    if not boards:
+    """Answers by question. Slices by size and field have their tables, and would crowd these."""
+    if not (boards := [board for board in boards if board.facet in ("", "labels", "homophily")]):
         return {}
-    if not boards[0].is_connected:
-        return {"Which model should I use?": _NOT_MET}
-    answers = {"Which model should I use?": _best(results, boards), "How sure is that?": _sureness(results, boards[0])}
+    answers = {"Which model should I use?": _NONE}
+    if leader := _leader(boards[0]):
+        answers = {
+            "Which model should I use?": f"{_best(results, boards, leader)} {_sureness(results, boards[0], leader)}"
+        }
     if boards[0].families:
         answers["Do graph Transformers beat GNNs?"] = _families(boards)
+    answers |= _claim(results)
     for model in dict.fromkeys(row.model for split in results.splits for row in contenders(results, split)):
         if model in boards[0].frame.index:
-            places = [f"{_place(board, model)} {_where(board)}" for board in boards if model in board.frame.index]
-            part = boards[0].frame.loc[model, "columns"] < len(boards[0].columns)
-            only = f" That rests on {plural(boards[0].frame.loc[model, 'columns'], 'column')}." * bool(part)
-            answers[f"Where is {results.models[model].display}?"] = f"It is {_listed(places)}.{only}"
+            places = [f"{_place(board, model)} {_where(board)}" for board in boards]
+            answers[question_about(results, model)] = f"It is {listed(places)}."
+        elif own := own_board(results, model):
+            answers[question_about(results, model)] = (
+                f"It is {_place(own, model)} over its own {scope(own)}. For a place overall, it needs all of the "
+                f"leaderboard's {plural(len(boards[0].columns), 'column')}."
+            )
     return answers
+
+
+def question_about(results: Results, model: str) -> str:
+    return f"Where is {results.models[model].display}?"
+
+
+def recommendation(results: Results, dataset: str, split: str) -> str:
+    """For one column."""
+    cells = results.complete(results.rows(split), dataset, split)
+    if not cells:
+        return ""
+    question = f"Which model should I use on {results.title(dataset)}?"
+    if (best := best_on_validation(cells.values())) is None:
+        return f"{question} None: the best on validation is not shown to beat always answering the largest class."
+    return (
+        f"{question} {results.models[best.model].display} is the best of {plural(len(cells), 'model')} on validation. "
+        f"Its test {METRICS[best.metric]} is {mean_score(best):.2f}, where a constant answer has "
+        f"{best.finished['constant'].mean():.2f}."
+    )
 
 
 def variants(results: Results) -> list[str]:
@@ -43,37 +71,58 @@ def variants(results: Results) -> list[str]:
     return lines
 
 
-def _leader(board: Board) -> str:
-    """Among the models with at least the median number of columns, since a few easy ones can flatter another."""
-    columns = board.frame["columns"]
-    return str(board.frame.index[columns >= columns.median()][0])
+def _leader(board: Board) -> str | None:
+    """The first that beats a constant answer in most columns."""
+    useful = (
+        model
+        for model in board.frame.index
+        if 2 * sum(beats_a_constant(column.cells[model]) for column in board.columns) > len(board.columns)
+    )
+    return next(useful, None)
 
 
-def _best(results: Results, boards: list[Board]) -> str:
-    whole, leader = boards[0], _leader(boards[0])
-    own = whole.frame.loc[leader, "columns"]
-    among = f" (it has finished {own})" * bool(own < len(whole.columns))
-    among += " among the models that have finished as many" * (leader != whole.frame.index[0])
+def _best(results: Results, boards: list[Board], leader: str) -> str:
+    whole = boards[0]
+    among = "" if leader == whole.frame.index[0] else " among those that beat a constant answer"
     sentence = (
-        f"{results.models[leader].display} has the highest Elo over {scope(whole)}{among}, and wins "
+        f"{results.models[leader].display} has the highest Elo{among} over {scope(whole)}, and wins "
         f"{whole.frame.loc[leader, 'win_rate']:.0%} of its comparisons."
     )
-    others = [f"{results.models[_leader(board)].display} {_where(board)}" for board in boards[1:] if board.is_connected]
-    return sentence + f" The leader is {_listed(others)}." * bool(others)
+    others = [f"{results.models[own].display} {_where(board)}" for board in boards[1:] if (own := _leader(board))]
+    return f"{sentence} The leader is {listed(others)}." if others else sentence
 
 
-def _sureness(results: Results, board: Board) -> str:
-    frame, leader = board.frame, _leader(board)
+def _sureness(results: Results, board: Board, leader: str) -> str:
+    frame = board.frame
     if math.isnan(floor := frame.loc[leader, "elo_low"]):
         return "One graph cannot tell how a model will do on another."
-    close = [model for model in frame.index[frame["elo_high"] >= floor] if model != leader]
+    close = [results.models[model].display for model in frame.index[frame["elo_high"] >= floor] if model != leader]
     if not close:
-        return f"When the {board.graphs} graphs are resampled, no other model's interval reaches the leader's."
-    names = [results.models[model].display for model in close]
-    rivals = _listed(names) if len(names) <= 3 else f"{len(names)} of the other {len(frame) - 1} models"
-    return (
-        f"Not very. When the {board.graphs} graphs are resampled, the leader's interval overlaps with that of {rivals}."
-    )
+        return "No other model's interval reaches the overall leader's."
+    rivals = listed(close) if len(close) <= 3 else f"{len(close)} of the other {len(frame) - 1} models"
+    return f"The overall lead is uncertain: its interval overlaps with that of {rivals}."
+
+
+def _claim(results: Results) -> dict[str, str]:
+    """Over the columns of the table in which its own paper puts the profile's focus first."""
+    signs, highest = [], 0
+    for split in results.splits:
+        for row in (row for row in results.rows(split) if row.model == results.protocol.focus):
+            for dataset in results.distinct(split):
+                is_claimed = any(figure.proposed for figure in figures_for(results, row, dataset, split))
+                if is_claimed and (place := in_the_table(results, row, dataset, split)):
+                    signs.append(place[0])
+                    highest += place[2].mean > 0
+    if not signs:
+        return {}
+    answer = "Not here" if -1 in signs else "Yes" if 0 not in signs else "Not shown"
+    display = results.models[results.protocol.focus].display
+    return {
+        f"{display}'s paper claims that it is the best on every graph. Is it?": (
+            f"{answer}. Of {plural(len(signs), 'column')} of that paper, it has the highest mean in {highest}. It is "
+            f"significantly ahead of all other models in {signs.count(1)}, and behind the best in {signs.count(-1)}."
+        )
+    }
 
 
 def _families(boards: list[Board]) -> str:
@@ -92,14 +141,10 @@ def _families(boards: list[Board]) -> str:
 
 
 def _where(board: Board) -> str:
-    return "overall" if board.name == "all" else _WHERE.get(board.name, f"on {board.name} graphs")
+    return _WHERE.get(board.name, f"on {board.name} graphs")
 
 
 def _place(board: Board, model: str) -> str:
     place = int((board.frame["elo"] > board.frame.loc[model, "elo"]).sum()) + 1
     ending = "th" if place % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(place % 10, "th")
-    return f"{place}{ending}" + f" of {len(board.frame)}" * (board.name == "all")
-
-
-def _listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return f"{place}{ending}" if board.facet else f"{place}{ending} of {len(board.frame)}"

@@ -1,25 +1,30 @@
 """Writes every table, figure and document of a report."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from gtbench._files import write_bytes
+from gtbench._files import shipped, write_bytes
 from gtbench._messages import notice
-from gtbench.analysis.leaderboard import boards
+from gtbench.analysis.leaderboard import FACETS, boards
 from gtbench.analysis.published import versus_paper
 from gtbench.analysis.results import Results, load_results
 from gtbench.protocol.selection import Selection
 from gtbench.report import markup
 from gtbench.report.figures.gallery import Gallery
 from gtbench.report.findings import HOW_TO_READ
-from gtbench.report.leftovers import set_aside
+from gtbench.report.ownership import claim, require_report_folder, set_aside
 from gtbench.report.page import details as page
+from gtbench.report.page.explorer import explorer_data
 from gtbench.report.sections import Group, sections_of
+from gtbench.report.stamps import Summary
 from gtbench.report.summary import summary_of
 from gtbench.report.tables import formats
+from gtbench.report.tables.leaderboard import SLICES
 from gtbench.report.verdict import variants, verdict
 from gtbench.store.descriptions import ProtocolDescription
 from gtbench.store.frames import RUN_COLUMNS, TRIAL_COLUMNS, recorded
@@ -31,7 +36,7 @@ _DOCUMENTS = ("index.html", "README.md", "report.tex")
 
 def write_all(
     store: Store, protocol: ProtocolDescription, folder: Path, selection: Selection, runs: int | None
-) -> tuple[dict[str, bytes], str]:
+) -> tuple[dict[str, bytes], Summary]:
     """A protocol's report, and one for each earlier protocol that the store holds. Returns the files and a summary."""
     results, names, files = load_results(store, protocol, selection, runs), [], dict[str, bytes]()
     for repeat in dict.fromkeys(note for split in results.splits for note in results.repeats(split)):
@@ -50,8 +55,9 @@ def write_all(
     return files | written, summary
 
 
-def write_report(results: Results, folder: Path, earlier: Sequence[str] = ()) -> tuple[dict[str, bytes], str]:
+def write_report(results: Results, folder: Path, earlier: Sequence[str] = ()) -> tuple[dict[str, bytes], Summary]:
     """`earlier` names the folders under `earlier/` that hold other protocols' reports."""
+    require_report_folder(folder)
     comparisons = [versus for split in results.splits if (versus := versus_paper(results, split))]
     slices = boards(results)
     sections = sections_of(results, slices, comparisons, Gallery(folder))
@@ -72,13 +78,25 @@ def write_report(results: Results, folder: Path, earlier: Sequence[str] = ()) ->
         "variants": variants(results),
         "sections": [section for section in sections if section.shown],
         "how_to_read": HOW_TO_READ,
-        "details": page.Details(results, comparisons),
+        "details": page.Details(results),
+        "explored": explorer_data(results, slices),
+        "facets": FACETS,
+        "slices": SLICES,
+        "manual": _link(shipped("docs") / "README.md", folder),
     }
     files |= {name: _templates().get_template(f"{name}.jinja").render(context).encode() for name in _DOCUMENTS}
+    claim(folder, listed)
     for name, content in files.items():
         write_bytes(folder / name, content)
     set_aside(folder, listed)
     return files, summary_of(results, sections, answers)
+
+
+def _link(path: Path, folder: Path) -> str:
+    try:
+        return quote(Path(os.path.relpath(path, folder.resolve())).as_posix())
+    except ValueError:  # on Windows, another drive has no relative path
+        return path.as_uri()
 
 
 def _files_of(results: Results, group: Group) -> Iterator[tuple[str, bytes]]:

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from gtbench._files import PACKAGE
+from gtbench._files import PACKAGE, builtin_names
 from gtbench._messages import notice, plural
 from gtbench.data.cache import Arrays
 from gtbench.data.download import UnavailableError
@@ -46,23 +46,49 @@ def announce(plan: Plan, in_detail: bool = False) -> Costs:
     local = f"{duration(total / busy + overhead(plan))} on {plural(workers, 'worker')}"
     time = f"{duration(total)} of worker time" if plan.request.resources.scheduler else local
     print(f"To train: {plural(fits.total(), 'fit')}, about {time}.", flush=True)
+    if budget := plan.request.resources.budget:
+        print(f"The work stops after {duration(budget)}.", flush=True)
     return costs
 
 
 def complete(plan: Plan) -> list[Run]:
     """Train what is missing, and return the first failed run of each cell that has one."""
     costs, resources = _with_data(plan, announce(plan)), plan.request.resources
+    if resources.budget:
+        costs = _cheap_and_strong_first(costs)
     keep_scratch_out_of_git(plan.store.home)
     if costs:
         fits, seconds = sum(count for count, _ in costs.values()), sum(count * one for count, one in costs.values())
-        meter = Meter(fits, seconds, len(worker_devices(resources)), debugging=resources.jobs == 0)
+        meter = Meter(fits, seconds, len(worker_devices(resources)), resources.jobs == 0, plan.request.deadline)
         with meter:
             _Training(plan, costs, meter).run()
     for task in plan.tasks:
         _restate(plan, task)
     plan.store.settle_versions()
+    if resources.budget and (left := [task for task in costs if len(task.runs()) < len(task.numbers)]):
+        names = ", ".join(dict.fromkeys(task.model.name for task in left))
+        advice = "The same command goes on from here, and fewer --trials make room for more models"
+        notice(f"the budget of {duration(resources.budget)} is spent, and leaves out {names}. {advice}")
     failures = ([run for run in task.runs().values() if run.fit.error] for task in plan.tasks)
     return [runs[0] for runs in failures if runs]
+
+
+def _cheap_and_strong_first(costs: Costs) -> Costs:
+    """A whole model at a time: the user's own, the usual winners, and then the rest by cost. Studies come last."""
+    first, seconds = builtin_names()["first"], defaultdict[str, float](float)
+    for task, (count, seconds_a_fit) in costs.items():
+        seconds[task.model.name] += count * seconds_a_fit
+
+    def turn(task: Task) -> tuple[object, ...]:
+        name = task.model.name
+        return (
+            bool(task.cell.study),
+            task.model.builtin,
+            first.index(name) if name in first else len(first),
+            seconds[name],
+        )
+
+    return {task: costs[task] for task in sorted(costs, key=turn)}
 
 
 class _Training:
@@ -74,7 +100,7 @@ class _Training:
 
     def run(self) -> None:
         with closing(open_executor(self._plan.request.resources)) as executor:
-            for job, outcome in run_jobs(executor, self._next_job, self._keep_trials):
+            for job, outcome in run_jobs(executor, self._next_job, self._keep_trials, self._plan.request.deadline):
                 self._keep(job, outcome.run, outcome.predictions)
 
     def _next_job(self, in_flight: list[Job]) -> Job | None:

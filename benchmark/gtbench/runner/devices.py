@@ -50,6 +50,11 @@ def named(name: str) -> list[str]:
     return [gpu for gpu, fault in found.items() if not fault]
 
 
+def is_spoilt(device: str) -> bool:
+    """After an assertion on a GPU, every later call of that process fails too."""
+    return bool(fault_of(automatic()[0] if device == "auto" else device))
+
+
 def require_working(device: str) -> None:
     if fault := fault_of(device):
         raise _stopped(device, fault)

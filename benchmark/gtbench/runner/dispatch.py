@@ -1,5 +1,7 @@
 """Keeps an executor busy."""
 
+import math
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
@@ -14,10 +16,11 @@ def run_jobs(
     executor: Executor,
     next_job: Callable[[list[Job]], Job | None],
     tell: Callable[[Job, Trials], None] = lambda job, trials: None,
+    deadline: float = math.inf,
 ) -> Iterator[tuple[Job, Outcome]]:
-    """As they finish. `next_job` gets those in flight."""
+    """As they finish. `next_job` gets those in flight, which are abandoned at the deadline, by `time.monotonic`."""
     running: dict[Future[Outcome], Job] = {}
-    while True:
+    while time.monotonic() < deadline:
         slots = executor.slots()
         while len(running) < slots and (job := next_job(list(running.values()))):
             running[executor.submit(job, lambda trials, job=job: tell(job, trials))] = job  # type: ignore[misc]

@@ -43,7 +43,7 @@ class Estimator:
         # The shipped times serve even for a store that does not use the shipped results.
         for run in plan.store.runs + ([] if shipped("results") in plan.store.folders else _shipped_runs()):
             cell = run.cell
-            if (run.environment.device == "cpu") == on_cpu and run.tuned:  # a GPU's times say nothing of a CPU's
+            if (run.environment.device == "cpu") == on_cpu and run.fit.seconds:  # a GPU's times say nothing of a CPU's
                 fits = (run.fit,) if cell.shared_search and run.number else run.trials or (run.fit,)
                 self._columns[cell.model.name].add(_column(cell))
                 for likeness in (*_likenesses(cell), ()):

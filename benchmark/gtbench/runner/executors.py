@@ -89,6 +89,7 @@ class OwnProcess(Executor, Watcher):
 
     def finished(self, trials: Trials) -> None:
         self._tell(trials)
+        devices.require_working(self._device)
 
     def error(self, error: BaseException) -> None:
         if (text := "".join(traceback.format_exception(error))) not in self._shown:
@@ -152,6 +153,7 @@ class DaskExecutor(Executor):
         self._settings, self._checked, self._topic = (device, timeout), set[str](), f"gtbench-{secrets.token_hex(4)}"
         self.stops = CancelledError, distributed.KilledWorker
         self._graphs: dict[str, Any] = {}
+        self._paused: set[str] = set()
         self._listeners: dict[str, Tell] = {}
         self._executor = self._client.get_executor(pure=False)
         self._client.subscribe_topic(self._topic, self._hear)
@@ -161,6 +163,7 @@ class DaskExecutor(Executor):
     def slots(self) -> int:
         try:
             workers = self._client.nthreads()
+            states = self._client.scheduler_info(n_workers=-1)["workers"]
             new = [address for address in workers if address not in self._checked]
             versions = self._client.run(version, "gtbench", workers=new, on_error="return") if new else {}
         except (OSError, RuntimeError, AttributeError):
@@ -171,6 +174,12 @@ class DaskExecutor(Executor):
             if found != version("gtbench") and not isinstance(found, OSError):
                 raise GtbenchError(f"the Dask worker {address} needs gtbench {version('gtbench')}; it has: {found}")
         self._checked.update(new)
+        paused = {address for address, state in states.items() if state.get("status") == "paused"}
+        for address in paused - self._paused:
+            notice(
+                f"the Dask worker {address} has paused for lack of memory, and takes no work. Raise its --memory-limit"
+            )
+        self._paused = paused
         return max(1, len(workers))
 
     def submit(self, job: Job, tell: Tell) -> Future[Outcome]:

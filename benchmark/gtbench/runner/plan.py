@@ -15,15 +15,18 @@ from msgspec.structs import replace
 from gtbench._files import digest
 from gtbench._messages import GtbenchError, notice
 from gtbench._names import find, resolve
+from gtbench.data.catalog import Dataset
+from gtbench.data.description import DatasetDescription
 from gtbench.model.config import BareConfig, settings_of, typed_value
 from gtbench.model.model import Model
 from gtbench.model.registry import Registered
 from gtbench.model.study import Changes, Study
-from gtbench.protocol.profile import Block
-from gtbench.protocol.protocol import Protocol, Training, Value
+from gtbench.protocol.profile import Block, Profile
+from gtbench.protocol.protocol import Overrides, Protocol, Training, Value
 from gtbench.request import Request
 from gtbench.runner import shared_search
 from gtbench.runner.notes import bound_notes
+from gtbench.runner.perturbing import perturbation_studies
 from gtbench.runner.roster import Roster, roster_of
 from gtbench.runner.search import Search, clamped
 from gtbench.runner.sweeps import sweep_studies
@@ -60,19 +63,10 @@ def make_plan(request: Request) -> Plan:
 class _Layout:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._roster, self._protocol, store = plan, plan.roster, plan.protocol, plan.store
-        profile = plan.request.profile
-        content = profile.protocol(replace(plan.protocol.overrides, runs=None))
-        notes = tuple(dict.fromkeys(bound.note for bound in content.bounds.values() if bound.note))
-        words = (profile.description, profile.focus, notes)
-        self._described = ProtocolDescription(content.identity, profile.name, content.overrides, *words, content)
+        self._described = describe_protocol(plan.request.profile, plan.protocol)
         self._classes = {name: entry.model for name, entry in plan.roster.registry.entries.items()}
         self._models = {name: describe(entry, store) for name, entry in plan.roster.registry.entries.items()}
-        self._datasets = {
-            name: as_latest(
-                replace(one.describe(), origin="" if one.builtin else origin_of()), store.datasets, store.next_order
-            )
-            for name, one in plan.roster.datasets.items()
-        }
+        self._datasets = {name: describe_dataset(one, store) for name, one in plan.roster.datasets.items()}
 
     def tasks(self) -> list[Task]:
         blocks, selection, roster = self._plan.request.profile.blocks, self._plan.request.selection, self._roster
@@ -85,6 +79,8 @@ class _Layout:
             )
             ranked.append((blocks.index(block) if block else -1, main[name, dataset, split]))
         sweeps = sweep_studies(selection.sweep, self._protocol, {name: self._classes[name] for name in roster.models})
+        perturbing = perturbation_studies(selection.perturb)
+        sweeps += [(name, study) for study in perturbing for name in roster.models]
         for name, study in self._selected_studies() + sweeps:
             listed = any(study.name in block.studies and name in block.model_names for block in blocks)
             for dataset, split in pairs:
@@ -97,6 +93,7 @@ class _Layout:
                         ranked.append((-1, main[name, dataset, split]))
                     base = main[name, dataset, split] if study.base == "tuned" else None
                     variants = self._variants(name, study, dataset, split, block.runs if block else None, base)
+                    variants = map(_perturbed, variants) if study in perturbing else variants
                     ranked += [(blocks.index(block) if block else len(blocks), task) for task in variants]
         return [task for _, task in sorted(ranked, key=lambda pair: pair[0])]
 
@@ -106,7 +103,7 @@ class _Layout:
         owners = self._roster.models if selection.models else self._classes
         declared = [(name, study) for name in owners for study in self._classes[name].studies]
         if selection.studies is None:
-            return [] if selection.sweep else declared
+            return [] if selection.sweep or selection.perturb else declared
         known = {study.name: name for name, model in reversed(self._classes.items()) for study in model.studies}
         names = [resolve(name, known, "study") for name in selection.studies]
         for name in names:
@@ -116,17 +113,8 @@ class _Layout:
 
     def _task(self, name: str, dataset: str, split: str, training: Training, start: BareConfig) -> Task:
         """Of one configuration."""
-        source, flags, model = self._roster.datasets[dataset], self._protocol.overrides, self._models[name]
-        conditions = Conditions.of(
-            training,
-            model=name,
-            revision=model.revision,
-            graph=source.content_hash,
-            official=source.official_hash if split == "given" else "",
-            split=split,
-            fixed_split=flags.fixed_split,
-            metric=flags.metric or source.metric,
-        )
+        source, model = self._roster.datasets[dataset], self._models[name]
+        conditions = conditions_of(model, source, split, self._protocol.overrides, training)
         runs = self._protocol.runs(split, self._datasets[dataset].nodes or 0)
         cell = Cell(self._described, model, self._datasets[dataset], conditions, runs, digest(start._values()))
         entry, plan = self._roster.registry.entries[name], self._plan
@@ -191,8 +179,20 @@ class _Layout:
             yield task
 
 
+def _perturbed(task: Task) -> Task:
+    """A level of zero changes nothing, and so shares the main table's runs."""
+    assert task.cell.study is not None
+    kind, _, level = task.cell.variant.partition(" = ")
+    conditions = replace(task.cell.conditions, perturbation=f"{kind}={level}" if float(level) else "")
+    task.cell = replace(task.cell, conditions=conditions, study=replace(task.cell.study, perturbs=kind))
+    return task
+
+
 def _varied_choice(kind: type[BareConfig], study: Study, label: str, chosen: Settings) -> Settings:
-    return _varied(kind(**chosen), study, label)._values()
+    """A field that is newer than the record stays out unless varied, so that an unchanged choice keeps its key."""
+    base = kind(**chosen)
+    varied = _varied(base, study, label)._values()
+    return {name: value for name, value in varied.items() if name in chosen or value != getattr(base, name)}
 
 
 def _varied(base: BareConfig, study: Study, label: str) -> BareConfig:
@@ -201,6 +201,33 @@ def _varied(base: BareConfig, study: Study, label: str) -> BareConfig:
         return base._with(dict(changes(base) if callable(changes) else changes))
     except GtbenchError as error:
         raise GtbenchError(f"the study {study.name}, variant '{label}': {error}") from None
+
+
+def conditions_of(
+    model: ModelDescription, dataset: Dataset, split: str, flags: Overrides, training: Training
+) -> Conditions:
+    return Conditions.of(
+        training,
+        model=model.name,
+        revision=model.revision,
+        graph=dataset.content_hash,
+        official=dataset.official_hash if split == "given" else "",
+        split=split,
+        fixed_split=flags.fixed_split,
+        metric=flags.metric or dataset.metric,
+    )
+
+
+def describe_protocol(profile: Profile, protocol: Protocol) -> ProtocolDescription:
+    content = profile.protocol(replace(protocol.overrides, runs=None))
+    notes = tuple(dict.fromkeys(bound.note for bound in content.bounds.values() if bound.note))
+    words = (profile.description, profile.focus, notes)
+    return ProtocolDescription(content.identity, profile.name, content.overrides, *words, content)
+
+
+def describe_dataset(dataset: Dataset, store: Store) -> DatasetDescription:
+    described = replace(dataset.describe(), origin="" if dataset.builtin else origin_of())
+    return as_latest(described, store.datasets, store.next_order)
 
 
 def describe(entry: Registered, store: Store) -> ModelDescription:

@@ -13,6 +13,7 @@ from gtbench.data.splits import Split
 from gtbench.model.model import Model
 from gtbench.model.registry import Registered
 from gtbench.request import Request
+from gtbench.runner.calibration import answers_of
 from gtbench.runner.job import Job, Outputs, split_of
 from gtbench.runner.plan import Plan, make_plan
 from gtbench.runner.run import outputs_of
@@ -69,25 +70,21 @@ def restored(weights: Weights, entry: Registered, data: GraphData, device: str) 
         yield outputs, split
 
 
-def prediction_frame(data: GraphData, split: Split, outputs: Outputs) -> pd.DataFrame:
-    """A row for each node. Local homophily is the share of its labelled neighbours that have its true label."""
-    labels, chosen = data.labels, outputs.logits.argmax(axis=1)
+def prediction_frame(data: GraphData, split: Split, outputs: Outputs, metric: str) -> pd.DataFrame:
+    """A row for each node. `probability` is that of its `label`."""
+    labels, names = data.labels, data.class_names.astype(object)
+    chosen, probabilities = answers_of(outputs.logits, split.validation, labels[split.validation], metric)
     parts = np.where(labels == UNLABELLED, "unlabelled", "unused").astype(object)
     parts[split.train], parts[split.validation], parts[split.test] = "train", "validation", "test"
-    nodes, neighbours = data.adjacency.nonzero()
-    known = (labels[nodes] != UNLABELLED) & (labels[neighbours] != UNLABELLED)
-    alike, labelled = (
-        np.bincount(nodes[counted], minlength=len(labels))
-        for counted in (known & (labels[nodes] == labels[neighbours]), known)
-    )
     return pd.DataFrame(
         {
-            "id": data.ids,
-            "label": data.class_names[chosen],
-            "probability": 1 / np.exp(outputs.logits - outputs.logits.max(axis=1, keepdims=True)).sum(axis=1),
+            "id": data.ids.tolist(),
+            "label": names[chosen],
+            "probability": probabilities[np.arange(len(chosen)), chosen],
             "part": parts,
-            "true_label": np.where(labels == UNLABELLED, "", data.class_names[labels]),
-            "degree": np.diff(data.adjacency.indptr),
-            "local_homophily": alike / np.where(labelled > 0, labelled, np.nan),
+            "true_label": np.where(labels == UNLABELLED, "", names[labels]),
+            "degree": data.degrees,
+            "local_homophily": data.local_homophily,
+            **{f"probability_{name}": column for name, column in zip(names, probabilities.T, strict=True)},
         }
     )

@@ -16,7 +16,8 @@ SECONDS_BETWEEN_LINES = 25
 class Meter:
     """The time left is the estimate of what is left, scaled by how the estimates have held so far."""
 
-    def __init__(self, fits: int, seconds: float, workers: int, debugging: bool) -> None:
+    def __init__(self, fits: int, seconds: float, workers: int, debugging: bool, deadline: float) -> None:
+        self._deadline = deadline
         self._fits, self._seconds, self._workers, self._done, self._spent = fits, seconds, workers, 0, 0.0
         self._started, self._ended, console = time.monotonic(), threading.Event(), Console(stderr=True)
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
@@ -28,7 +29,8 @@ class Meter:
     def status(self) -> str:
         weight = 0.02 * self._seconds + 1e-9  # of the estimates' own pace, so that the first fits do not swing it
         pace = (time.monotonic() - self._started + weight / self._workers) / (self._spent + weight)
-        left = f", {duration(max(0, self._seconds - self._spent) * pace)} left" if self._done < self._fits else ""
+        seconds = min(max(0, self._seconds - self._spent) * pace, self._deadline - time.monotonic())
+        left = f", {duration(seconds)} left" if self._done < self._fits else ""
         return f"{min(self._done, self._fits)}/{self._fits} fits{left}"
 
     def advance(self, fits: int, seconds_a_fit: float) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gtbench._files import builtin_names
 from gtbench._messages import GtbenchError, notice
-from gtbench._names import find, normalise, resolve
+from gtbench._names import file_and_class, find, normalise, resolve
 from gtbench.data.catalog import Dataset, open_dataset, registered_datasets
 from gtbench.data.download import UnavailableError
 from gtbench.model.registry import Registered, Registry
@@ -57,6 +57,8 @@ def _models(selection: Selection, profile: Profile, registry: Registry) -> tuple
     for wanted in selection.models:
         if not isinstance(wanted, str):
             names.append(registry.add_class(wanted))
+        elif file_and_class(wanted):
+            names.append(registry.add_typed(wanted))
         elif normalise(wanted) == "core":
             names += builtin_names()["core"]
         elif not find(wanted, registry.entries) and (path := registry.broken_file_of(wanted)):
@@ -84,6 +86,6 @@ def _splits(selection: Selection, profile: Profile, dataset: Dataset) -> list[st
         return [
             split for split in selection.splits if (split if listed.get(split) or split == "given" else "dense") in own
         ]
-    if "given" in selection.splits and not dataset.has_given_split:
-        raise GtbenchError(f"{dataset.name} brings no split of its own; use --splits dense or sparse")
+    for split in selection.splits:
+        dataset.require_split(split)
     return list(selection.splits)

@@ -2,11 +2,13 @@
 
 from bdb import BdbQuit
 from contextlib import nullcontext
+from importlib import import_module
 
 import numpy as np
 import torch
 from scipy.special import log_softmax, logsumexp, softmax
 
+from gtbench._messages import DeviceError
 from gtbench._reads import watching
 from gtbench.data.cache import Arrays, data_folder, forget, keep, stored
 from gtbench.data.splits import Split
@@ -16,7 +18,8 @@ from gtbench.model.registry import explain
 from gtbench.runner import devices, shared_search
 from gtbench.runner.fit import Fitter, Passes, Watcher, curve_of
 from gtbench.runner.job import Job, Outcome, Outputs, Trials
-from gtbench.runner.metrics import scores_of
+from gtbench.runner.metrics import scores_of, shares_of
+from gtbench.runner.perturbing import perturbed
 from gtbench.runner.process import environment_of
 from gtbench.runner.search import Search
 from gtbench.runner.trainer import predict
@@ -29,15 +32,27 @@ ENSEMBLE = 3
 def execute(job: Job, device: str, watcher: Watcher) -> Outcome:
     devices.require_working(device := devices.automatic()[0] if device == "auto" else device)
     data, code = job.graph.open(), None if job.model.builtin else job.model.code
+    split = job.split(data)
+    data = perturbed(data, split, job.cell.conditions.perturbation, job.number)
     try:
         with watching(code.root, data_folder()) if code else nullcontext(), job.model.afresh() as model_class:
-            return _run(Fitter(job, model_class, data, job.split(data), device, watcher))
-    except BdbQuit:
+            _require_packages(model_class)
+            return _run(Fitter(job, model_class, data, split, device, watcher))
+    except (BdbQuit, DeviceError):
         raise
     except (Exception, SystemExit) as error:  # as when its file does not load here
         devices.raise_if_the_machines(error, device)
         watcher.error(error)
         return job.failed(explain(error, code.root if code else None))
+
+
+def _require_packages(model: type[Model]) -> None:
+    """On this worker. A package that does not load says nothing of the model."""
+    for name in model.required_packages:
+        try:
+            import_module(name)
+        except (ImportError, OSError) as error:
+            raise DeviceError(f"{model.name} needs {name}, which does not load on a worker: {error}") from None
 
 
 def _run(fitter: Fitter) -> Outcome:
@@ -113,14 +128,13 @@ def _outcome(fitter: Fitter, logits: _Logits, trials: Trials, candidates: Trials
         default=result_of(trials[0]) if searched and trials[0].objective else None,
         ensemble=result_of(*leading) if searched else None,
         split_hash=split.content_hash,
-        largest_class=round(float(np.bincount(truth).max() / len(truth)), 6),
-        test_classes=len(np.unique(truth)),
+        **shares_of(truth),
         output=output,
         test_by_output={name: scores_of(one, truth) for name, one in tests.items() if len(tests) > 1},
         curve=curve_of(arrays["curve"]),
     )
     model = outputs_of(fitter.trainer.model, output, split) if job.keeps_model and fitter.trainer else None
-    return Outcome(run, None if job.cell.study else _predictions(tests[output]), model)
+    return Outcome(run, None if job.cell.study else predictions_of(tests[output], truth), model)
 
 
 def mean_of(logits: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -128,8 +142,9 @@ def mean_of(logits: tuple[np.ndarray, ...]) -> np.ndarray:
     return logsumexp(log_softmax(np.stack(logits), axis=2), axis=0).astype(np.float32)
 
 
-def _predictions(logits: np.ndarray) -> Arrays:
+def predictions_of(logits: np.ndarray, labels: np.ndarray) -> Arrays:
     arrays = {"classes": logits.argmax(axis=1).astype(np.min_scalar_type(logits.shape[1]))}
+    arrays["correct"] = np.packbits(arrays["classes"] == labels)  # so that a report can score a vote without the graph
     if logits.shape[1] == 2:
         arrays["probability"] = (255 * softmax(logits, axis=1)[:, 1]).round().astype(np.uint8)
     return arrays

@@ -75,6 +75,7 @@ class Task:
             return replace(run, cell=self.cell)
         source = self._source(run.number)
         reference = run.fit.config == source.fit.config if self.base and source else self.reference
+        reference = reference and not self.cell.conditions.perturbation
         trials = source.trials if self.cell.shared_search and source else ()
         return replace(run, cell=self.cell, trials=trials, default=None, ensemble=None, reference=reference)
 

@@ -1,8 +1,6 @@
 """A trained model as an .npz file, without pickle. It holds the weights and all that is needed to build it again."""
 
 import json
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ from torch import Tensor
 
 from gtbench._files import members_of, replacing
 from gtbench._messages import GtbenchError
+from gtbench.data.archives import DamagedError, read_arrays
 from gtbench.store.record import Conditions, Settings
 
 _FORMAT, _HEADER, _PREDICTED = 1, "gtbench_model", "predicted"
@@ -53,12 +52,12 @@ class Weights:
         if not holds_weights(path):
             raise GtbenchError(f"{path} {'is not a model from predict --save' if path.exists() else 'does not exist'}")
         try:
-            with np.load(path, allow_pickle=False) as arrays:
-                header, state = json.loads(arrays[_HEADER].tobytes())
-                if header["format"] > _FORMAT:
-                    raise GtbenchError(f"{path} was saved by a later gtbench. Upgrade gtbench")
-                return cls(msgspec.convert(header, Header), _unpacked(state, arrays), arrays[_PREDICTED])
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+            arrays = read_arrays(path)
+            header, state = json.loads(arrays[_HEADER].tobytes())
+            if header["format"] > _FORMAT:
+                raise GtbenchError(f"{path} was saved by a later gtbench. Upgrade gtbench")
+            return cls(msgspec.convert(header, Header), _unpacked(state, arrays), arrays[_PREDICTED])
+        except (ValueError, KeyError, TypeError, DamagedError):
             raise GtbenchError(f"{path} is damaged") from None
 
 

@@ -22,12 +22,15 @@ from loky.backend.utils import kill_process_tree
 
 from gtbench._messages import GtbenchError
 from gtbench.model.config import BareConfig
+from gtbench.runner import devices
 from gtbench.runner.fit import Watcher
 from gtbench.runner.job import Job, Outcome, Tell, Trials
 from gtbench.runner.process import environment_of, prepare_process, processor_speed
 from gtbench.runner.run import execute
 
 ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+# On a Mac, faiss and LightGBM each bring an OpenMP beside torch's. With one thread, two do no harm.
+ENVIRONMENT["KMP_DUPLICATE_LIB_OK"] = "TRUE"
 HUNG = "it finished no epoch in"
 _LEAST_TIMEOUT, _TIMEOUT_A_NODE = 600, 0.06
 # Seconds to import, which every run would pay again. A worker loads those that the command has.
@@ -141,8 +144,8 @@ def _relay(run: Connection, command: Connection, seconds: int) -> None:
 
 
 class _Reporter(Watcher):
-    def __init__(self, connection: Connection) -> None:
-        self._connection, self._heard = connection, time.monotonic()
+    def __init__(self, connection: Connection, device: str) -> None:
+        self._connection, self._device, self._heard = connection, device, time.monotonic()
 
     def send(self, message: object, is_last: bool = False) -> None:
         for stream in (sys.stdout, sys.stderr):  # a run's process is killed once it has answered
@@ -159,6 +162,8 @@ class _Reporter(Watcher):
 
     def finished(self, trials: Trials) -> None:
         self.send(trials)
+        if trials[-1].error and devices.is_spoilt(self._device):
+            os._exit(1)  # the run goes on in a new process
 
 
 def _work(pickled: bytes, connection: Connection, inherited: Connection | None) -> None:
@@ -170,7 +175,8 @@ def _work(pickled: bytes, connection: Connection, inherited: Connection | None) 
         inherited.close()  # or the command would not notice its worker's death
         threading.Thread(target=end_with, args=(parent.sentinel,), daemon=True).start()
     prepare_process()
-    (job, device), reporter = pickle.loads(pickled), _Reporter(connection)
+    job, device = pickle.loads(pickled)
+    reporter = _Reporter(connection, device)
     try:
         reporter.send(execute(job, device, reporter), is_last=True)
     except (GtbenchError, OSError) as error:  # the machine's faults, which stop the command

@@ -27,6 +27,7 @@ class ModelDescription(Struct, frozen=True, omit_defaults=True):
     family: str = "GNN"
     citation: str = ""
     builtin: bool = False
+    external: bool = False  # its predictions were made elsewhere
     behaviour: str = ""  # of a user's model: the hash of its code without comments, which new revisions are
     about: str = ""
     source: str = ""  # its file, from the folder where the command ran
@@ -43,3 +44,4 @@ class StudyDescription(Struct, frozen=True, omit_defaults=True):
     as_published: bool = False
     caveat: str = ""
     meanings: dict[str, str] = msgspec.field(default_factory=dict)
+    perturbs: str = ""  # the kind of change that it makes to the graph, where it leaves the model alone

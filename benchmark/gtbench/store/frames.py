@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from gtbench.protocol.protocol import METRICS
+from gtbench.protocol.protocol import LOSSES, METRICS
 from gtbench.store.listing import Listed
 from gtbench.store.record import Cell, Run, Trial
 
@@ -26,19 +26,20 @@ TRIAL_COLUMNS = [
 _OF_A_RUN = [
     *("study", "variant", "reference", "tuned_base", "notes", "metric", "constant", "speed", "device", "curve"),
     *("val_loss", "trials", "shared_search"),
+    *(f"{result}_test_{measure}" for result in ("default", "ensemble") for measure in LOSSES),
 ]
 _COUNTS = ("epochs", "best_epoch", "memory_mb", "parameters")
 _MEASURES = (*_COUNTS, "hit_limit", "seconds", "preprocessing_seconds", "speed")
 
 
-def frames(listed: Iterable[Listed]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def frames(listed: Iterable[Listed], with_trials: bool = True) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Runs and trials. A run that is missing has a row too. The trials of a shared search belong to no one run."""
     runs, trials = [], []
     for one in listed:
         cell = one.cell
         names = (cell.model.name, cell.dataset.name, cell.split, cell.study_name, cell.variant)
         shared: dict[str, Any] = dict(zip(CELL, names, strict=True)) | {"metric": cell.conditions.metric}
-        for run in list(one.runs.values())[: 1 if cell.shared_search else None]:
+        for run in list(one.runs.values())[: 1 if cell.shared_search else None] if with_trials else ():
             trials += [shared | {"run": None if cell.shared_search else run.number} | row for row in _trial_rows(run)]
         shared |= {name: getattr(cell, name) for name in ("tuned_base", "notes", "trials", "shared_search")}
         for number in range(cell.runs):
@@ -81,13 +82,15 @@ def _run_row(run: Run, cell: Cell) -> dict[str, Any]:
     constant = {"accuracy": share, "macro_f1": 2 * share / (1 + share) / classes, "roc_auc": 0.5}
     constant["average_precision"] = 1 - share if classes == 2 else 1 / classes
     row |= {"split_hash": run.split_hash, "curve": run.curve, "constant": 100 * constant[cell.conditions.metric]}
-    row |= {"status": "complete", "val_loss": run.tuned.validation.loss, "test_log_loss": run.tuned.test.loss}
-    row["test_calibration_error"] = _percent(run.tuned.test.calibration_error)
+    row |= {"status": "complete", "val_loss": run.tuned.validation.loss}
     parts = {"val": run.tuned.validation, "test": run.tuned.test}
-    for name in ("default", "ensemble"):
+    for name in () if cell.model.external else ("default", "ensemble"):
         if result := getattr(run, name) if cell.trials else run.tuned:  # without a search, all three are one fit
             parts[f"{name}_test"] = result.test
-    return row | {f"{part}_{name}": _percent(getattr(one, name)) for part, one in parts.items() for name in METRICS}
+    for part, scores in parts.items():
+        row |= {f"{part}_{name}": _percent(getattr(scores, name)) for name in (*METRICS, "calibration_error")}
+        row[f"{part}_log_loss"] = scores.loss
+    return row | dict.fromkeys(_MEASURES if cell.model.external else ())
 
 
 def _percent(share: float | None) -> float:

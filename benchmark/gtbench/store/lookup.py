@@ -1,18 +1,21 @@
 """Finds, among a store's protocols and cells, those that a command means."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from gtbench._files import builtin_names
+from gtbench._files import builtin_names, table_order
 from gtbench._messages import GtbenchError
-from gtbench._names import find, normalise, resolve
+from gtbench._names import file_and_class, find, normalise, resolve
+from gtbench.data.catalog import FILE_SUFFIXES, name_of_file
 from gtbench.protocol.profile import DEFAULT, load_profile, profile_names
 from gtbench.protocol.protocol import WORDS, Overrides, Protocol
 from gtbench.protocol.selection import Selection
+from gtbench.protocol.splits import SplitKind
 from gtbench.store.descriptions import ProtocolDescription
 from gtbench.store.listing import Listed, listed_at
 from gtbench.store.record import Cell
@@ -83,11 +86,16 @@ def selected(
                 columns[key].append(Listed(replace(one.cell, model=model, dataset=dataset), one.runs))
     found = []
     for column in columns.values():
-        count = runs or _shared_runs([one.cell for one in column], with_core(rows, store.models))
+        count = runs or _shared_runs([one.cell for one in column], model_names(rows, store))
         for one in column:
             first = {number: run for number, run in sorted(one.runs.items()) if number < count}
             found.append(Listed(replace(one.cell, runs=count), first))
-    return found
+    return sorted(found, key=_table_order)
+
+
+def _table_order(one: Listed) -> tuple[object, ...]:
+    model, dataset = table_order(one.cell.model.name, "models"), table_order(one.cell.dataset.name, "datasets")
+    return SplitKind.of(one.cell.split).order, model, dataset
 
 
 def _shared_runs(cells: list[Cell], rows: list[str]) -> int:
@@ -138,7 +146,7 @@ def _absent(store: Store, protocol: ProtocolDescription, selection: Selection) -
 
 def _typed_names(store: Store, protocol: ProtocolDescription, selection: Selection) -> dict[str, Sequence[str]]:
     typed = {
-        "model": selection.models and with_core(selection.models, _recorded_names(store, protocol, "model")),
+        "model": selection.models and recorded_models(store, protocol, selection.models),
         "dataset": selection.datasets and list(map(dataset_name, selection.datasets)),
         "split": selection.splits,
         "study": selection.studies,
@@ -146,14 +154,33 @@ def _typed_names(store: Store, protocol: ProtocolDescription, selection: Selecti
     return {kind: names for kind, names in typed.items() if names is not None}
 
 
+def recorded_models(store: Store, protocol: ProtocolDescription, typed: Sequence[Any]) -> list[str]:
+    """`core` stands for those of its models that the protocol has."""
+    named = model_names([one for one in typed if normalise(str(one)) != "core"], store)
+    recorded = _recorded_names(store, protocol, "model")
+    return [name for name in model_names(typed, store) if name in named or name in recorded]
+
+
 def _recorded_names(store: Store, protocol: ProtocolDescription, kind: str) -> list[str]:
     identities = {one.identity for one in namesakes(store, protocol.profile, protocol.overrides)}
     return sorted({_names(runs[0].cell)[kind] for place, runs in store.places.items() if place[0] in identities} - {""})
 
 
-def with_core(names: Iterable[str], recorded: Container[str]) -> list[str]:
-    core = [name for name in builtin_names()["core"] if name in recorded]
-    return [name for typed in names for name in (core if normalise(typed) == "core" else [typed])]
+def model_names(names: Iterable[Any], store: Store) -> list[str]:
+    """With `core` spelt out, and with a file or a class as the name under which it is recorded."""
+    found = []
+    for typed in names:
+        if not isinstance(typed, str):
+            found.append(vars(typed).get("name") or typed.__name__.lower())
+        elif normalise(typed) == "core":
+            found += [name for name in builtin_names()["core"] if name in store.models]
+        elif place := file_and_class(typed):
+            models = [one for versions in store.models.values() for one in versions]
+            own = [one.name for one in models if one.source and Path(one.source).resolve() == place[0].resolve()]
+            found.append(find(place[1], own) or (own[0] if len(set(own)) == 1 else place[1].lower() or typed))
+        else:
+            found.append(typed)
+    return found
 
 
 def _spelt_alike(overrides: Overrides) -> dict[str, object]:
@@ -171,4 +198,4 @@ def _spelt_alike(overrides: Overrides) -> dict[str, object]:
 def dataset_name(typed: str) -> str:
     """A path names its dataset even if the files are gone."""
     path = Path(typed).resolve()
-    return path.stem if path.suffix.lower() in (".npz", ".toml") else path.name
+    return name_of_file(path) if path.suffix.lower() in FILE_SUFFIXES else path.name

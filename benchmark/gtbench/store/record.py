@@ -36,6 +36,9 @@ class Scores(Struct, frozen=True, omit_defaults=True):
     average_precision: Share | None = None
     calibration_error: Share | None = None
 
+    def merit(self, metric: str) -> Merit:
+        return Merit(getattr(self, metric), self.loss)
+
 
 class Result(Struct, frozen=True):
     validation: Scores
@@ -73,6 +76,7 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
     stride: Positive = 1
     official: str = ""  # the content hash of the graph with its official split, where that is a file of its own
     starting_patience: Count = 0
+    perturbation: str = ""  # of the graph, as KIND=LEVEL
 
     @classmethod
     def of(cls, training: Training, **others: object) -> "Conditions":

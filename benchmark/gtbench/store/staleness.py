@@ -18,8 +18,8 @@ def revisions_of(code: Code, marks: Sequence[str] = ()) -> set[str]:
 
 
 def edits_of(runs: Iterable[Run], plugins: Iterable[str | Path] = ()) -> list[tuple[str, str, str]]:
-    """For each version of a user's model that is no longer as recorded: its name, its revision, and what has changed."""
-    own = [run for run in runs if not run.cell.model.builtin]
+    """For each version of a user's model that is no longer as recorded: its name, revision, and what has changed."""
+    own = [run for run in runs if not (run.cell.model.builtin or run.cell.model.external)]
     found = [(one, "its code") for one in dict.fromkeys(run.cell.model for run in own) if is_stale(one, plugins)]
     for run in own:
         found += [

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from gtbench._files import digest, write_bytes
 from gtbench._messages import GtbenchError
+from gtbench.data.archives import DamagedError, read_arrays
 from gtbench.data.cache import Arrays
 from gtbench.store.descriptions import ProtocolDescription
 from gtbench.store.lines import append, drop_torn_line, read_lines
@@ -95,11 +96,10 @@ class Store:
             self._journal(run.cell, run.number).unlink(missing_ok=True)
 
     def predictions(self, run: Run) -> Arrays | None:
-        """`classes` for the test nodes in ascending order and, with two classes, the second's `probability` × 255."""
+        """Of the test nodes in order: `classes`, `correct` as bits and, of two classes, the second's `probability`."""
         for path in (folder / run.predictions for folder in self.folders):
-            if path.is_file():
-                with np.load(path, allow_pickle=False) as arrays:
-                    return dict(arrays)
+            with suppress(OSError, DamagedError):
+                return read_arrays(path)
         return None
 
     def keep_unfinished(self, cell: Cell, number: int, trials: Sequence[Trial]) -> None:

@@ -23,10 +23,9 @@ def current_versions(described: Iterable[Version]) -> dict[str, list[Version]]:
     found: dict[str, list[Version]] = {}
     ordered: list[Version] = sorted(dict.fromkeys(described), key=lambda one: (one.order, builtin_revision(one)))
     for new in ordered:
-        kept: list[Version] = [
-            one for one in found.get(new.name, []) if not _same(one, new) and one.revision not in new.replaces
-        ]
-        found[new.name] = [*kept, new]
+        versions = found.setdefault(new.name, [])
+        versions[:] = [one for one in versions if not _same(one, new) and one.revision not in new.replaces]
+        versions.append(new)
     return found
 
 

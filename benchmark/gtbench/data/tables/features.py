@@ -4,21 +4,26 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from gtbench._messages import GtbenchError, notice, plural
+from gtbench._messages import GtbenchError, Problems, notice, plural
+from gtbench.data.cautions import copies_the_label
+from gtbench.data.graph import UNLABELLED
+from gtbench.data.limits import require_shape
 from gtbench.data.tables.numbers import MARKS, VECTOR, readings_of, vectors_of
+from gtbench.data.tables.prose import MONTH, common_words, readings_as_times
 from gtbench.data.tables.table import Table, distinct, flags, matches
 
 MISSING = {"", "na", "n/a", "nan", "null", "none", "nil", "?", "-", "--", "–", "—", ".", "#n/a", "<na>", "\\n"}
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "1": 1.0, "0": 0.0}
-MAX_CATEGORIES = 100
+FEW_CATEGORIES, MAX_CATEGORIES = 100, 1000
 _SCALE_RATIO = 100  # between the columns' sizes, beyond which they are standardised
+_FLAGS = (["1"], ["1.0"], ["true"], ["yes"])
 _MISSING = pa.array(sorted(MISSING))
 
 
@@ -39,7 +44,7 @@ class Hints:
 @dataclass
 class Feature:
     name: str  # of its column
-    kind: Literal["number", "answer", "category"]
+    kind: Literal["number", "answer", "category", "time", "word"]
     values: np.ndarray  # for each of the column's distinct texts; NaN where it is missing
     codes: np.ndarray  # each row's text
 
@@ -56,33 +61,52 @@ class _Column:
         self.shown = sorted(filter(alone.get, MARKS), key=lambda mark: -alone[mark])  # marks that it cannot do without
         self.unclear = point & comma & (self.readings["."] != self.readings[","])
 
+    @property
+    def known(self) -> list[str]:
+        return self.texts.filter(self.present).to_pylist()
+
+    @property
+    def is_flag(self) -> bool:
+        """Only ever true, or blank."""
+        return len(self.texts) == 2 and "" in self.texts.to_pylist() and [one.lower() for one in self.known] in _FLAGS
+
     def error(self, wrong: np.ndarray, cause: str) -> GtbenchError:
         """About the first of the flagged texts, which takes the place of {} in `cause`."""
         row = self.table.first(wrong[self.codes])
         return self.table.error(row, cause.replace("{}", f"'{self.texts[self.codes[row]].as_py()[:40]}'", 1))
 
 
-def read_features(table: Table, positions: dict[str, int], hints: Hints) -> list[Feature]:
-    """Sorted by the columns' names, so that their order changes nothing."""
+def read_features(table: Table, positions: dict[str, int], hints: Hints, labels: Any = None) -> list[Feature]:
+    """Sorted by the columns' names, so that their order changes nothing. `labels` has each row's class."""
     features: dict[str, list[Feature]] = {}
-    shown, waiting, empty = dict[str, list[str]](), [], []
+    shown, waiting, empty, problems = dict[str, list[str]](), [], [], Problems()
     for name in sorted(positions, key=str.casefold):
         column, features[name] = _Column(table, positions[name], name), []
-        if not column.present.any():
-            empty.append(name)
-        elif name in hints.categorical:
-            features[name] = _categories(column)
-        elif name in hints.vectors or (column.words.any() and matches(column.texts, VECTOR)[column.present].all()):
-            features[name] = _vector(column)
-        elif column.words.any():
-            features[name] = _text(column)
-        elif hints.decimal or column.shown or not column.unclear.any():
-            features[name] = [_numbers(column, hints.decimal or next(iter(column.shown), "."))]
-            for mark in column.shown:
-                shown.setdefault(mark, []).append(name)
-        else:
-            waiting.append(name)
-    _require_one_mark(table, positions, shown, hints)
+        with problems.noted():
+            if not column.present.any():
+                empty.append(name)
+            elif labels is not None and _copies_the_label(column, labels, hints):
+                notice(f"{table.path}: {name} is left out, since it gives away the label of every node that has both")
+            elif name in hints.categorical:
+                features[name] = _categories(column)
+            elif column.is_flag:
+                notice(f"{table.path}: {name} is only ever {column.known[0]} or blank, so a blank is read as 0")
+                features[name] = [Feature(name, "number", column.present.astype(float), column.codes)]
+            elif name in hints.vectors or (column.words.any() and matches(column.texts, VECTOR)[column.present].all()):
+                features[name] = _vector(column)
+            elif column.words.any():
+                features[name] = _text(column)
+            elif not hints.decimal and matches(column.texts, MONTH)[column.present].all():
+                features[name] = _times(column)
+            elif hints.decimal or column.shown or not column.unclear.any():
+                features[name] = [_numbers(column, hints.decimal or next(iter(column.shown), "."))]
+                for mark in column.shown:
+                    shown.setdefault(mark, []).append(name)
+            else:
+                waiting.append(name)
+        _require_few(table, sum(map(len, features.values())) if len(features[name]) > 1 else 0)
+    with problems.noted():
+        _require_one_mark(table, positions, shown, hints)
     for name in waiting:  # a column that does not show its own decimal mark takes the file's
         column = _Column(table, positions[name], name)
         # 1.234 is a decimal in a file that commas separate. Anywhere else, and 1,234 everywhere, could be either.
@@ -92,13 +116,34 @@ def read_features(table: Table, positions: dict[str, int], hints: Hints) -> list
             unclear = column.unclear & matches(column.texts, r"\.")
         elif shown:
             unclear[:] = False
-        if unclear.any():
-            advice = 'set decimal = "." or "," in a dataset TOML file'
-            raise column.error(unclear, f"{{}} in the column {name} may be a decimal or thousands; {advice}")
-        features[name] = [_numbers(column, next(iter(shown), "."))]
+        with problems.noted():
+            if unclear.any():
+                advice = 'set decimal = "." or "," in a dataset TOML file'
+                raise column.error(unclear, f"{{}} in the column {name} may be a decimal or thousands; {advice}")
+            features[name] = [_numbers(column, next(iter(shown), "."))]
+    problems.require_none()
+    _require_few(table, sum(map(len, features.values())))
     if empty:
         notice(f"{table.path}: ignoring {_named(empty)}, with no values")
     return [feature for own in features.values() for feature in own]
+
+
+def _require_few(table: Table, features: int) -> None:
+    try:
+        require_shape(features=features)
+    except GtbenchError as error:
+        raise GtbenchError(f"{table.path}: {error}") from None
+
+
+def _copies_the_label(column: _Column, labels: np.ndarray, hints: Hints) -> bool:
+    """A category may also be finer than the classes. A quantity that parts them cleanly is only a good feature."""
+    if len(column.texts) > min(MAX_CATEGORIES, len(labels) // 2):
+        return False
+    known, is_category = labels != UNLABELLED, column.name in hints.categorical or bool(column.words.any())
+    filled = known & column.present[column.codes]
+    return copies_the_label(column.codes[known], labels[known], is_category) or (
+        0 < filled.sum() < known.sum() and copies_the_label(column.codes[filled], labels[filled], is_category)
+    )
 
 
 def _require_one_mark(table: Table, positions: dict[str, int], shown: dict[str, list[str]], hints: Hints) -> None:
@@ -122,6 +167,10 @@ def _numbers(column: _Column, mark: str) -> Feature:
     if (wrong := column.present & np.isnan(numbers)).any():
         raise column.error(wrong, f"{{}} in the column {name} does not use the decimal mark '{mark}'")
     _require_range(column, numbers[:, None])
+    is_grouped = matches(column.texts, r"^\d{1,3}(,\d{3}){2,}$")[column.present].all()
+    if is_grouped and len({text.count(",") for text in column.known}) == 1:
+        advice = "If each is a list, name it under [columns] vectors in a dataset TOML file"
+        notice(f"{column.table.path}: cells of {name}, such as {column.known[0]}, are read as one number. {advice}")
     words, known = re.findall("[A-Z]?[a-z]+|[A-Z]+", name), numbers[column.present]
     if (known % 1 == 0).all() and len(known) > 2:
         counter = len(known) == len(column.codes) > 20 and np.ptp(known) == len(known) - 1
@@ -147,6 +196,7 @@ def _vector(column: _Column) -> list[Feature]:
     wrong[column.present] = sizes != usual
     if wrong.any():
         raise column.error(wrong, f"{{}} does not have {usual} numbers, as the other lists in {column.name} do")
+    _require_few(column.table, usual)
     matrix = np.full((len(column.texts), usual), np.nan)
     matrix[column.present] = numbers.reshape(-1, usual)
     _require_range(column, matrix)
@@ -162,25 +212,57 @@ def _text(column: _Column) -> list[Feature]:
     words, filled = (int(texts[column.codes].sum()) for texts in (column.words, column.present))
     if 2 * words < filled or len(known) - column.words.sum() > max(column.words.sum(), 10):
         raise column.error(column.words, f"{{}} is not a number, but the column {column.name} holds numbers")
-    return _categories(column, min(MAX_CATEGORIES, max(5, filled // 2)))
+    values = len({loosely(text) for text in column.texts.slice(0, 2 * MAX_CATEGORIES).to_pylist()} - {""})
+    if values <= min(FEW_CATEGORIES, max(5, filled // 2)):
+        return _categories(column)
+    return _times(column) or (_categories(column) if values <= min(MAX_CATEGORIES, filled // 2) else _words(column))
 
 
-def _categories(column: _Column, most: int = MAX_CATEGORIES) -> list[Feature]:
+def _categories(column: _Column) -> list[Feature]:
     spelled = np.array(list(map(loosely, column.texts.to_pylist())), object)
-    if len(categories := sorted(set(spelled) - {""})) > most:
-        kind = "is free text, with" if column.words.any() else f"may have {most} categories, and has"
+    if len(categories := sorted(set(spelled) - {""})) > MAX_CATEGORIES:
         raise column.error(
-            column.words if column.words.any() else column.present,
-            f"the column {column.name} {kind} {len(categories):,} different values such as {{}}. Remove it, or list "
-            "it under [columns] ignore in a dataset TOML file",
+            column.present,
+            f"the column {column.name} may have {MAX_CATEGORIES:,} categories, and has {len(categories):,} different "
+            "values such as {}. Remove it, or list it under [columns] ignore in a dataset TOML file",
         )
-    return [Feature(column.name, "category", (spelled == one).astype(float), column.codes) for one in categories]
+    return [Feature(column.name, "category", spelled == one, column.codes) for one in categories]
+
+
+def _times(column: _Column) -> list[Feature]:
+    """None if it holds no dates."""
+    if not (readings := readings_as_times(column.known)):
+        return []
+    days = np.full((len(readings), len(column.texts)), np.nan)
+    days[:, column.present] = readings
+    if (wrong := column.present & np.isnan(days[0])).any():
+        raise column.error(wrong, f"{{}} is not a date like the others in the column {column.name}")
+    if len(days) > 1:
+        advice = "write its dates as 2024-12-31, or list it under [columns] ignore in a dataset TOML file"
+        raise column.error(
+            column.present & (days[0] != days[1]),
+            f"in {{}}, {column.name} may have the day or the month first; {advice}",
+        )
+    # Whole seconds from the first, and one division, give the same features on every machine.
+    seconds = np.round((days[0] - np.nanmin(days)) * 86400)
+    return [Feature(column.name, "time", seconds / (np.nanmax(seconds) or 1), column.codes)]
+
+
+def _words(column: _Column) -> list[Feature]:
+    texts = [text if there else "" for text, there in zip(column.texts.to_pylist(), column.present, strict=True)]
+    if not (words := common_words(texts, np.bincount(column.codes))):
+        notice(f"{column.table.path}: ignoring {column.name}, in which no word tells some nodes from the others")
+    return [Feature(column.name, "word", present, column.codes) for present in words]
 
 
 def feature_matrix(features: list[Feature], path: object) -> sparse.csr_array:
     """Gaps are filled and scales evened, each with a notice. It empties `features`, to keep the memory low."""
     # A median would turn every blank answer into the commoner one.
-    for kind, name, fill in (("number", "median", np.nanmedian), ("answer", "mean", np.nanmean)):
+    for kind, name, fill in (
+        ("number", "median", np.nanmedian),
+        ("answer", "mean", np.nanmean),
+        ("time", "median", np.nanmedian),
+    ):
         gaps = [one for one in features if one.kind == kind and np.isnan(one.values).any()]
         count = sum(int(np.isnan(one.values)[one.codes].sum()) for one in gaps)
         for one in gaps:
@@ -192,8 +274,14 @@ def feature_matrix(features: list[Feature], path: object) -> sparse.csr_array:
     sizes = [np.median(np.abs(column[column != 0])) for column in columns if column.any()]
     if uneven := bool(sizes) and max(sizes) > _SCALE_RATIO * min(*sizes, 1):
         notice(f"{path}: the numeric columns are on very different scales, so they were standardised")
-    if encoded := [one for one in features if one.kind != "number"]:
+    if encoded := [one for one in features if one.kind in ("answer", "category")]:
         notice(f"{path}: encoded the text in {_names(encoded)} as 0 and 1")
+    if times := [one for one in features if one.kind == "time"]:
+        notice(f"{path}: encoded the dates in {_names(times)} as a time, from 0 for the first to 1 for the last")
+    if words := [one for one in features if one.kind == "word"]:
+        notice(
+            f"{path}: encoded the free text in {_names(words)} by which of {plural(len(words), 'common word')} it has"
+        )
     rows, values, pointers = bytearray(), bytearray(), [0]
     for column in _drained(features, uneven):
         filled = np.flatnonzero(column)

@@ -1,6 +1,7 @@
 """A table's classes, and its given split."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -18,25 +19,30 @@ _PARTS = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
     **dict.fromkeys(("test", "testing"), TEST),
 }
+_MOST_COMBINATIONS = 100_000
 _MASK = re.compile(rf"(is|in|mask)?({'|'.join(_PARTS)})(masks?)?(\d*)")
 
+SEVERAL_LABELS = "several labels, and gtbench predicts one class for each. Keep one, or make a dataset for each label"
 Masks = dict[int, tuple[int, int]]  # by position, the split and the part that a column of true and false marks
 
 
-def read_labels(table: Table, position: int, unlabelled: set[str]) -> tuple[np.ndarray, list[str]]:
-    """Each row's class number, and the classes' names in order."""
+def read_labels(table: Table, position: int, unlabelled: set[str] | None) -> tuple[np.ndarray, list[str]]:
+    """Each row's class number, and the classes' names in order. `unlabelled` is None unless a TOML file sets it."""
     assert table.header is not None
     values, codes = distinct(table.column(position))
     texts, counts = values.to_pylist(), np.bincount(codes)
+    unlabelled = _minus_one(texts) if unlabelled is None else unlabelled
     sizes = {text: count for text, count in zip(texts, counts, strict=True) if text and loosely(text) not in unlabelled}
-    if cause := too_many_classes(len(sizes), sum(sizes.values())) or _measurements(list(sizes)):
-        raise GtbenchError(
-            f"{table.path}: the column {table.header[position]} {cause}{_other_classes(table, position)}"
-        )
 
     def error(text: str, cause: str) -> GtbenchError:
         return table.error(table.first(codes == texts.index(text)), f"the label '{text}' {cause}")
 
+    if len(sizes) <= _MOST_COMBINATIONS and (several := _with_several(list(sizes))):
+        raise error(several, f"gives a node {SEVERAL_LABELS}")
+    if cause := too_many_classes(len(sizes), sum(sizes.values())) or _measurements(list(sizes)):
+        raise GtbenchError(
+            f"{table.path}: the column {table.header[position]} {cause}{_other_classes(table, position)}"
+        )
     spellings: dict[str, str] = {}
     for name in sorted(sorted(sizes), key=sizes.__getitem__, reverse=True):
         key = re.sub(r"^(\d+)\.0+$", r"\1", loosely(name))
@@ -51,6 +57,28 @@ def read_labels(table: Table, position: int, unlabelled: set[str]) -> tuple[np.n
         notice(f"{table.path}: the class {lonely[0]!r} has only one node. Is it misspelt?")
     numbers = {name: number for number, name in enumerate(sorted(sizes))}
     return np.array([numbers.get(text, UNLABELLED) for text in texts])[codes], list(numbers)
+
+
+def _minus_one(texts: list[str]) -> set[str]:
+    """Among class numbers it means no label, as in an array. −1 and 1, or −1, 0 and 1, are classes."""
+    marks = {text for text in texts if re.fullmatch(r"-1(\.0+)?", text)}
+    others = [text for text in texts if text and text not in marks]
+    are_numbers = marks and all(re.fullmatch(r"\d+(\.0+)?", text) for text in others)
+    return marks if are_numbers and len(others) > 1 and max(map(float, others)) > 1 else set()
+
+
+def _with_several(names: list[str]) -> str:
+    """One that lists classes which also occur without each other."""
+    parts = {name: re.split(r"\s*[;|,]\s*", re.sub(r"[\[\]{}()'\"]", "", name)) for name in names}
+    uses = Counter(part for own in parts.values() for part in set(own))
+    alone = {own[0] for own in parts.values() if len(own) == 1}
+    for name, own in parts.items():
+        is_list, is_number = name[0] + name[-1] in ("[]", "{}"), re.fullmatch(r"-?\d+,\d+", name)
+        if len(own) > 1 and (
+            is_list or alone.issuperset(own) or (not is_number and all(uses[part] > 1 for part in own))
+        ):
+            return name
+    return ""
 
 
 def _measurements(names: list[str]) -> str:

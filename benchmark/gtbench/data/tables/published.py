@@ -68,7 +68,7 @@ def _graph(paths: list[Path], nodes: np.ndarray, labels: np.ndarray, class_names
     if labels.dtype.kind == "U":
         names, labels = np.unique(labels, return_inverse=True)
         class_names = names.tolist()
-    edges = read_edges(paths[0], Layout.of(paths[0].parent, {}), pa.array(nodes.tolist()), paths[1])
+    edges = read_edges(paths[0], Layout.of(paths[0].parent, {}), pa.array(nodes.tolist()), paths[1], order)
     features = _active_features(paths[2], nodes) if len(paths) > 2 else None
     return GraphData.build(features, edges, labels, class_names=class_names, ids=nodes)
 

@@ -15,13 +15,19 @@ from gtbench.data.limits import require_shape
 @dataclass
 class Table:
     path: Path
-    separator: str  # empty for Parquet
+    separator: str  # empty where the source is not text
     cells: pa.StringArray
     starts: np.ndarray  # of each row, among the cells
     lengths: np.ndarray
     lines: np.ndarray  # each row's number in the file
     header: list[str] | None = None
     stride: int = 1  # from one of a row's cells to the next
+
+    @classmethod
+    def of_columns(cls, path: Path, columns: dict[str, list[str]]) -> "Table":
+        cells = pa.array([cell for column in columns.values() for cell in column], pa.string())
+        rows = np.arange(len(cells) // len(columns))
+        return cls(path, "", cells, rows, np.full(len(rows), len(columns)), rows + 1, list(columns), len(rows))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -36,6 +42,14 @@ class Table:
         """Blank in a row that ends before it."""
         places = pa.array(self.starts + position * self.stride, mask=self.lengths <= position)
         return self.cells.take(places).fill_null("")
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray, pa.StringArray]:
+        """Each cell that is not blank: its row, its position and its text."""
+        rows = np.repeat(np.arange(len(self)), self.lengths)
+        positions = np.arange(len(rows)) - np.repeat(np.cumsum(self.lengths) - self.lengths, self.lengths)
+        texts = self.cells.take(self.starts[rows] + self.stride * positions)
+        filled = flags(pc.not_equal(texts, ""))
+        return rows[filled], positions[filled], texts.filter(filled)
 
     def filled_from(self, position: int) -> np.ndarray:
         """Whether each row has text there, or further right."""

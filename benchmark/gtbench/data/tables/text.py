@@ -58,15 +58,15 @@ def _clean_text(path: Path) -> str:
         limits.require_bytes(path.stat().st_size)
         content = path.read_bytes()
         if content.startswith(b"\x1f\x8b"):
-            with gzip.open(path) as file:
-                content = b"".join(islice(iter(lambda: file.read(2**20), b""), limits.MAX_BYTES // 2**20 + 1))
-            limits.require_bytes(len(content))
+            with gzip.open(path) as file:  # measured first, so that one past the limit is never held
+                limits.require_bytes(file.seek(limits.MAX_BYTES + 1))
+            content = gzip.decompress(content)
     except (GtbenchError, OSError, EOFError, zlib.error) as error:
         raise GtbenchError(f"{path} cannot be read: {error}") from None
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise GtbenchError(f"{path} is a workbook or an archive, not text; save it as CSV")
     # The library ranks by likeness to prose, which a table of names is not. So nothing is too odd, and Unicode wins.
-    candidates = _ENCODINGS + _WIDE_ENCODINGS * (b"\0" in content)
+    candidates = _ENCODINGS + (_WIDE_ENCODINGS if b"\0" in content else [])
     readings = charset_normalizer.from_bytes(content, threshold=100.0, cp_isolation=candidates)
     if (decoded := min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)) is None:
         raise GtbenchError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")

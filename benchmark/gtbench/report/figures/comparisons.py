@@ -56,7 +56,7 @@ def margin_figure(results: Results, split: str) -> Picture | None:
                     "dataset": dataset,
                     "rival": rival,
                     **interval_columns(estimate),
-                    "p_holm": estimate.p_holm,
+                    "p_corrected": estimate.p_corrected,
                 }
             )
         label_rows(axes, [line[2] for line in lines])

@@ -5,33 +5,32 @@ import pandas as pd
 import textalloc
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from scipy.spatial.distance import cdist
 
 from gtbench._messages import plural
-from gtbench.analysis.comparisons import mean_score
+from gtbench.analysis.comparisons import common_ground, mean_score
 from gtbench.analysis.leaderboard import Board
 from gtbench.analysis.results import Results
 from gtbench.report.figures.drawing import GREY, Picture, add_key, new_figure, short_name, style_of
-from gtbench.report.leaderboard_views import left_out, scope
 from gtbench.report.tables.details import REFERENCE, scaled_runs
+from gtbench.report.tables.leaderboard import left_out, scope
 
 _SHORTEST = 0.01  # seconds, as records round them
-_MOST_NAMES = 10  # that fit beside their points; more are numbered, with a key
-_FRONTIER = "The line is the frontier: no other model is both faster and better than one on it. Tuning is not counted."
+_MOST_NAMES, _LEADERS = 10, 5  # in a fuller panel, only the frontier, the leaders and a user's models are named
+_FRONTIER = (
+    "The line is the frontier: no other model is both faster and better than one on it. Tuning is not counted. "
+    "The CSV file names every point."
+)
 
 
 def typical_seconds(results: Results, board: Board) -> pd.Series:
-    """Of a run, as a geometric mean over the board's columns.
-
-    A model that lacks some is taken to cost the same multiple of the others' time there as on those that it has.
-    """
+    """Of one fit, as a geometric mean over the board's columns."""
     runs = scaled_runs(results, [cell for column in board.columns for cell in column.cells.values()])
-    logs = np.log(runs.groupby(["model", "dataset", "split"])["seconds"].mean().clip(lower=_SHORTEST)).unstack(0)
-    whole = logs.dropna(axis=1)
-    level = (whole if len(whole.columns) else logs).mean(axis=1)
-    return np.exp(logs.sub(level, axis=0).mean() + level.mean())
+    if runs.empty:
+        return pd.Series(dtype=float)
+    logs = np.log(runs.groupby(["model", "dataset", "split"])["seconds"].mean().clip(lower=_SHORTEST))
+    return np.exp(logs.groupby("model").mean())
 
 
 def frontier(points: pd.DataFrame) -> pd.Series:
@@ -39,25 +38,28 @@ def frontier(points: pd.DataFrame) -> pd.Series:
     return points["score"] >= [points.loc[points["seconds"] <= time, "score"].max() for time in points["seconds"]]
 
 
-def leaderboard_cost_figure(results: Results, board: Board, seconds: pd.Series) -> Picture:
-    points = pd.DataFrame({"seconds": seconds.round(2), "score": board.frame["elo"]}).loc[board.frame.index]
+def leaderboard_cost_figure(results: Results, board: Board, seconds: pd.Series) -> Picture | None:
+    points = pd.DataFrame({"seconds": seconds.round(2), "score": board.frame["elo"]}).loc[board.frame.index].dropna()
+    if points.empty:
+        return None
     points = points.rename_axis("model").reset_index().assign(frontier=frontier)
     runs = scaled_runs(results, [cell for column in board.columns for cell in column.cells.values()])
     notes = [_machines(runs), *left_out(results, board)]
-    caption = f"Elo against the time of one run, a geometric mean over {scope(board)}. {_FRONTIER} {' '.join(notes)}"
+    caption = f"Elo against the time of one fit, a geometric mean over {scope(board)}. {_FRONTIER} {' '.join(notes)}"
     shown, below = _without_far_below(points)
     caption = caption.strip() + _below_note(results, below, digits=0)
-    figure = _scatter(results, shown, below, "Elo")
+    figure = _scatter(results, shown, "Elo", "Elo against time")
     return Picture.of("leaderboard_cost", caption, points.rename(columns={"score": "elo"}), figure)
 
 
 def cost_figure(results: Results, split: str) -> Picture | None:
-    """Over the graphs that all of its models have."""
-    found = {name: results.complete(results.rows(split), name, split) for name in results.distinct(split)}
-    rows = [row for row in results.rows(split) if any(row in cells for cells in found.values())]
-    if not (shared := [name for name, cells in found.items() if rows and len(cells) == len(rows)]):
+    """Over the graphs that count for the ranks."""
+    timed = [row for row in results.rows(split) if not results.models[row.model].external]
+    found = {name: results.complete(timed, name, split) for name in results.distinct(split)}
+    placed, shared = common_ground(found)
+    if not (rows := [row for row in timed if row in placed]):
         return None
-    runs = scaled_runs(results, [cell for name in shared for cell in found[name].values()])
+    runs = scaled_runs(results, [found[name][row] for name in shared for row in rows])
     seconds = runs.groupby(["model", "dataset"])["seconds"].mean().groupby("model").mean()
     means = [
         (row.model, seconds[row.model], np.mean([mean_score(found[name][row]) for name in shared])) for row in rows
@@ -66,13 +68,13 @@ def cost_figure(results: Results, split: str) -> Picture | None:
     points = pd.DataFrame(means, columns=["model", "seconds", "score"])
     points = points.assign(graphs=len(shared), machine=machine, frontier=frontier)
     lacking = [results.title(name) for name in found if name not in shared]
-    lacking += [row.display for row in results.rows(split) if row not in rows]
+    lacking += [row.display for row in timed if row not in rows]
     metric, graphs = results.metric(split), plural(len(shared), "graph")
-    caption = f"Test {metric} against the time of one run, {split} split, as means over {graphs}. {_FRONTIER}"
-    caption += f" {_machines(runs)}".rstrip() + f" Left out as unfinished: {', '.join(lacking)}." * bool(lacking)
+    caption = f"Test {metric} against the time of one fit, {split} split, as means over {graphs}. {_FRONTIER}"
+    caption += f" {_machines(runs)}".rstrip() + (f" Left out as unfinished: {', '.join(lacking)}." if lacking else "")
     shown, below = _without_far_below(points)
     caption += _below_note(results, below, digits=1)
-    figure = _scatter(results, shown, below, f"Test {metric}, mean of {graphs}")
+    figure = _scatter(results, shown, f"Test {metric}, mean of {graphs}", f"Score against time, {split} split")
     return Picture.of(f"cost_{split}", caption, points, figure)
 
 
@@ -103,7 +105,7 @@ def _below_note(results: Results, below: pd.DataFrame, digits: int) -> str:
     return f" Far below the panel: {', '.join(names)}." if names else ""
 
 
-def _scatter(results: Results, shown: pd.DataFrame, below: pd.DataFrame, score: str) -> Figure:
+def _scatter(results: Results, shown: pd.DataFrame, score: str, title: str) -> Figure:
     shown = shown.assign(seconds=shown["seconds"].clip(lower=_SHORTEST))
     figure = new_figure(3.05)
     axes, best = figure.subplots(), shown[shown["frontier"]].sort_values("seconds")
@@ -112,40 +114,26 @@ def _scatter(results: Results, shown: pd.DataFrame, below: pd.DataFrame, score: 
     for family, colour, marker in dict.fromkeys(styles):
         own = shown[[style[0] == family for style in styles]]
         axes.plot(own["seconds"], own["score"], marker, color=colour, markersize=3.5, label=family)
-    axes.set(xscale="log", xlabel="Seconds a run", ylabel=score)
+    axes.set(xscale="log", xlabel="Seconds a fit", ylabel=score)
     axes.margins(0.15, 0.15)
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))  # ticks that a new layout does not change
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if np.ptp(np.log10(shown["seconds"])) < 2.5 else (1,)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    add_key(figure, *axes.get_legend_handles_labels())
-    shown, below = (part.sort_values("score", ascending=False, kind="stable") for part in (shown, below))
-    labels = {model: short_name(results.models[model].display) for model in [*shown["model"], *below["model"]]}
-    if len(labels) > _MOST_NAMES:
-        labels = _numbered_key(results, figure, labels | {model: f"{labels[model]} ↓" for model in below["model"]})
+    add_key(figure, *axes.get_legend_handles_labels(), side="lower")
+    figure.suptitle(title)
+    is_added = [not results.models[model].builtin for model in shown["model"]]
+    is_leading = shown["score"].rank(method="first", ascending=False) <= _LEADERS
+    named = shown if len(shown) <= _MOST_NAMES else shown[shown["frontier"] | is_leading | np.array(is_added)]
     figure.draw_without_rendering()
     figure.set_layout_engine(None)
     axes.autoscale(False)  # the labels' lines would widen the limits, and move the points under their labels
-    _label_points(axes, [labels[model] for model in shown["model"]], shown[["seconds", "score"]].to_numpy())
+    labels = [short_name(results.models[model].display) for model in named["model"]]
+    _label_points(axes, labels, *(part[["seconds", "score"]].to_numpy() for part in (named, shown)))
     return figure
 
 
-def _numbered_key(results: Results, figure: Figure, names: dict[str, str]) -> dict[str, str]:
-    """List the models' names under the panel, and return the number that stands for each."""
-    numbers = {model: str(number) for number, model in enumerate(names, start=1)}
-    styles = [style_of(results, model) for model in names]
-    add_key(
-        figure,
-        [Line2D([], [], color=colour, marker=marker, markersize=3.5, linestyle="") for _, colour, marker in styles],
-        [f"{numbers[model]} {name}" for model, name in names.items()],
-        side="lower",
-        fontsize=6,
-        handletextpad=0,
-    )
-    return numbers
-
-
-def _label_points(axes: Axes, labels: list[str], points: np.ndarray) -> None:
+def _label_points(axes: Axes, labels: list[str], points: np.ndarray, obstacles: np.ndarray) -> None:
     """Join each label to its point by a line. The most crowded points choose their spots first."""
     pixels = axes.transData.transform(points)
     order = np.argsort(np.sort(cdist(pixels, pixels))[:, :4].sum(axis=1), kind="stable")
@@ -155,8 +143,8 @@ def _label_points(axes: Axes, labels: list[str], points: np.ndarray) -> None:
         across,
         up,
         [labels[index] for index in order],
-        x_scatter=across,
-        y_scatter=up,
+        x_scatter=obstacles[:, 0],
+        y_scatter=obstacles[:, 1],
         textsize=6,
         margin=0.014,
         min_distance=0.03,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import seaborn
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from gtbench.analysis.leaderboard import training_share
@@ -76,7 +77,7 @@ def tuning_figure(results: Results) -> Picture | None:
     caption = (
         "Each model's best tuning objective against the number of trials, as a mean over graphs. A line that is flat "
         "towards its end has levelled off, and one that still rises could gain from more trials. The numbers are the "
-        "final objectives, on held-out nodes of the tuning split."
+        "final objectives, which no test node of the same split has had a part in."
     )
     return Picture.of("tuning", caption, frame, figure)
 
@@ -99,27 +100,34 @@ def label_rate_figure(results: Results) -> Picture | None:
         return None
     frame = pd.DataFrame(records, columns=["model", "dataset", "split", "shots", "percent", "mean", "low", "high"])
     rate = "shots" if frame["shots"].notna().all() else "percent"
-    datasets, models = (list(dict.fromkeys(frame[name])) for name in ("dataset", "model"))
-    across, lines = min(len(datasets), 2), {}
-    figure = new_figure(0.45 + 1.6 * math.ceil(len(datasets) / across))
-    colours = seaborn.color_palette("colorblind" if len(models) <= 10 else "husl", len(models))
-    for axes, dataset in zip(panels_of(figure, len(datasets), across), datasets, strict=True):
-        points = frame[frame["dataset"] == dataset].sort_values(rate, kind="stable")
-        for index, model in enumerate(models):
-            own, style = points[points["model"] == model], {"color": colours[index], "linewidth": 1, "markersize": 2.5}
-            (lines[model],) = axes.plot(own[rate], own["mean"], marker=_MARKERS[index % len(_MARKERS)], **style)
-            axes.fill_between(own[rate], own["low"], own["high"], color=colours[index], alpha=0.15, linewidth=0)
-        axes.set(xscale="log", title=shortened(results.heading(dataset), 24))
-        tick_at(axes, {tick: f"{float(f'{tick:.2g}'):g}" for tick in points[rate]}, across)
-    names = [short_name(results.models[model].display) for model in lines]
-    add_key(figure, list(lines.values()), names)
+    figure = lines_by_model(results, frame, rate, "log")
     figure.supxlabel("Training nodes a class" if rate == "shots" else "Training nodes (% of all)")
     figure.supylabel(f"Test {results.metric()} (%)")
     caption = (
         "The test score against the number of training labels, with 95% intervals of the mean. Each point is tuned."
     )
-    caption += " The dense and sparse splits have their own tuning budgets." * bool(set(frame["split"]) - set(rates))
+    if set(frame["split"]) - set(rates):
+        caption += " The dense and sparse splits have their own tuning budgets."
     return Picture.of("label_rate", caption, frame.astype({"shots": "Int64"}), figure)
+
+
+def lines_by_model(results: Results, frame: pd.DataFrame, along: str, scale: str) -> Figure:
+    """`mean` with a band from `low` to `high`, in a panel for each dataset."""
+    datasets, models = (list(dict.fromkeys(frame[name])) for name in ("dataset", "model"))
+    across, lines = min(len(datasets), 2), {}
+    figure = new_figure(0.45 + 1.6 * math.ceil(len(datasets) / across))
+    colours = seaborn.color_palette("colorblind" if len(models) <= 10 else "husl", len(models))
+    for axes, dataset in zip(panels_of(figure, len(datasets), across), datasets, strict=True):
+        points = frame[frame["dataset"] == dataset].sort_values(along, kind="stable")
+        for index, model in enumerate(models):
+            own, style = points[points["model"] == model], {"color": colours[index], "linewidth": 1, "markersize": 2.5}
+            (lines[model],) = axes.plot(own[along], own["mean"], marker=_MARKERS[index % len(_MARKERS)], **style)
+            axes.fill_between(own[along], own["low"], own["high"], color=colours[index], alpha=0.15, linewidth=0)
+        axes.set(xscale=scale, title=shortened(results.heading(dataset), 24))
+        tick_at(axes, {tick: f"{float(f'{tick:.2g}'):g}" for tick in points[along]}, across)
+    names = [short_name(results.models[model].display) for model in lines]
+    add_key(figure, list(lines.values()), names)
+    return figure
 
 
 def learning_figure(results: Results, row: Row, split: str) -> Picture | None:

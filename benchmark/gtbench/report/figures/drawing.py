@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -29,7 +30,7 @@ BLUE, ORANGE, GREEN, RED, *_ = seaborn.color_palette("colorblind")
 GREY = "0.35"
 INTERVAL_KEY = (
     "Dots are paired runs, or graphs in a pooled estimate; bars are 95% intervals. By the tables' corrected test, a "
-    "blue triangle is above zero, an orange one below, and a grey circle undecided."
+    "blue triangle is above zero, an orange one below, and a grey circle not significant."
 )
 _MOST_KEY_COLUMNS = 6
 _FAMILIES = {"GNN": (BLUE, "o"), "graph Transformer": (ORANGE, "s"), "control": (GREEN, "^")}
@@ -76,9 +77,13 @@ def rendered(figure: Figure) -> tuple[bytes, bytes]:
         layout.execute(figure)
     figure.set_layout_engine(None)
     pdf, png = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", metadata={"Software": None})
-    figure.savefig(pdf, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
+    figure.savefig(png, format="png", metadata={"Software": "gtbench"})
+    figure.savefig(pdf, format="pdf", metadata={"Creator": "gtbench", "Producer": None, "CreationDate": None})
     return pdf.getvalue(), png.getvalue()
+
+
+def is_our_picture(path: Path) -> bool:
+    return re.search(rb"Software\0gtbench|/Creator \(gtbench\)", path.read_bytes()) is not None
 
 
 @contextmanager

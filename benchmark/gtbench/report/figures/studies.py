@@ -51,7 +51,7 @@ def study_records(study: StudyResult) -> list[dict[str, Any]]:
                 "std": statistics.deviation(scores),
                 **interval_columns(effect),
                 "scores": " ".join(f"{value:.4f}" for value in scores),
-                "p_holm": effect and effect.p_holm,
+                "p_holm": effect and effect.p_corrected,
                 "value": cell.config[study.field] if study.field and cell and cell.config else None,
                 "mean_low": level and level.low,
                 "mean_high": level and level.high,
@@ -59,7 +59,7 @@ def study_records(study: StudyResult) -> list[dict[str, Any]]:
         )
     for variant, estimate in study.pooled.items() if study.pools_several else ():
         records.append(
-            {"dataset": "(pooled)", "variant": variant, **interval_columns(estimate), "p_holm": estimate.p_holm}
+            {"dataset": "(pooled)", "variant": variant, **interval_columns(estimate), "p_holm": estimate.p_corrected}
         )
     return records
 

@@ -4,15 +4,18 @@ import base64
 import gzip
 import io
 import json
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 from PIL import Image
 
-from gtbench.analysis.gaps import reasons
-from gtbench.analysis.published import Versus, figures_for
-from gtbench.analysis.results import CellResult, Results
+from gtbench.analysis.comparisons import mean_score
+from gtbench.analysis.gaps import reason_for
+from gtbench.analysis.published import figures_for
+from gtbench.analysis.results import CellResult, Results, Row
+from gtbench.protocol.profile import DEFAULT, profile_names
 from gtbench.report.markup import plain_text
 from gtbench.report.tables.formats import Entry, Table
 
@@ -20,16 +23,8 @@ from gtbench.report.tables.formats import Entry, Table
 class Details:
     """Numbers the cells that the page shows, and packs what it reveals of them."""
 
-    def __init__(self, results: Results, comparisons: list[Versus]) -> None:
+    def __init__(self, results: Results) -> None:
         self._results, self._numbers = results, dict[CellResult, int]()
-        self._published: dict[CellResult | None, list[str]] = {}
-        for versus in comparisons:
-            for (row, dataset), (ours, theirs) in versus.pairs.items():
-                source = figures_for(results, row, dataset, versus.split)[0].source
-                lines = [f"Ours is {ours:.2f}, and the published score is {theirs:.2f} ({source})."]
-                self._published[results.cell(row, dataset, versus.split)] = lines + reasons(
-                    results, versus, row, dataset
-                )
 
     def number(self, cell: CellResult) -> int:
         return self._numbers.setdefault(cell, len(self._numbers))
@@ -50,8 +45,9 @@ class Details:
             "title": plain_text(
                 f"{results.models[cell.model].display}{variant} on {results.title(cell.dataset)}, {cell.split} split"
             ),
+            "published": _published(results, cell),
+            "commands": _commands(results, cell),
             "lines": [
-                *self._published.get(cell, ()),
                 *(
                     f"{kind.title()} {number} failed: {error}"
                     for kind, fits in (("trial", cell.trials), ("run", cell.runs))
@@ -60,7 +56,8 @@ class Details:
                 ),
             ],
             "runs": [
-                [int(run), f"{val:.2f}", f"{test:.2f}", int(epochs), time] for run, val, test, epochs, time in runs
+                [int(run), f"{val:.2f}", f"{test:.2f}", *(("", "") if pd.isna(epochs) else (int(epochs), time))]
+                for run, val, test, epochs, time in runs
             ],
             "settings": [
                 [_words(name), _short(value)]
@@ -75,6 +72,38 @@ class Details:
                 for (run, number, status, chosen, objective), config in zip(trials, configs, strict=True)
             ],
         }
+
+
+def _published(results: Results, cell: CellResult) -> list[tuple[str, str]]:
+    """For each published score, its source and a line about it."""
+    row, lines = Row(cell.model, "", cell.study), []
+    if cell.status == "complete" and (not cell.study or results.studies[cell.model, cell.study].as_published):
+        for figure in figures_for(results, row, cell.dataset, cell.split):
+            line = f"Ours is {mean_score(cell):.2f}, and the published score is {figure.mean:.2f} ({figure.source})."
+            lines.append(
+                (figure.source, f"{line} {reason_for(results, row, cell.dataset, cell.split, figure)}".strip())
+            )
+    return lines
+
+
+def _commands(results: Results, cell: CellResult) -> list[tuple[str, str]]:
+    model, flags, profile = results.models[cell.model], results.protocol.overrides, results.protocol.profile
+    if model.external or profile not in profile_names():
+        return []
+    words = ["--models", cell.model if model.builtin or not model.source else f"{model.source}:{cell.model}"]
+    words += ["--datasets", cell.dataset if results.datasets[cell.dataset].builtin else "PATH", "--splits", cell.split]
+    words += [] if profile == DEFAULT else ["--profile", profile]
+    for name in ("trials", "metric"):
+        words += [] if getattr(flags, name) is None else [f"--{name}", str(getattr(flags, name))]
+    words += ["--fixed-split"] if flags.fixed_split else []
+    words += ["--set", *(f"{name}={value}" for name, value in flags.set.items())] if flags.set else []
+    line, studies = shlex.join(words), shlex.join(["--studies", cell.study or "none"])
+    commands = [("To train run 0 again, and compare", f"gtbench verify {line}" + (f" {studies}" if cell.study else ""))]
+    if not cell.study.startswith(("sweep_", "perturb_")):
+        commands.append(
+            ("To tune and train it afresh, with today's search", f"gtbench {line} {studies} --results fresh")
+        )
+    return commands
 
 
 def _rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:

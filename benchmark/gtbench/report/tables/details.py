@@ -7,10 +7,9 @@ import pandas as pd
 from msgspec.structs import asdict
 
 from gtbench.analysis.results import CellResult, Results
-from gtbench.report.tables.formats import Entry, Table
+from gtbench.report.tables.formats import ROWS_A_PAGE, Entry, Table
 
 _SHAPE = ("nodes", "edges", "features", "classes", "homophily")
-_ROWS_A_PAGE = 55
 _COSTS = ("seconds", "preprocessing_seconds", "epochs", "memory_mb", "parameters")
 REFERENCE = "the reference core"
 _REFERENCE_NOTE = (
@@ -45,6 +44,7 @@ def datasets_table(results: Results) -> Table:
 
 def scaled_runs(results: Results, cells: list[CellResult]) -> pd.DataFrame:
     """Complete cells' runs, timed on the reference core. Those without a measured speed stay with their own machine."""
+    cells = [cell for cell in cells if not results.models[cell.model].external]
     runs = results.runs.loc[[label for cell in cells for label in cell.runs.index]]
     speed = runs["speed"].astype(float)
     own = runs["machine"].fillna("unknown").astype(str) + "; " + runs["device"].astype(str)
@@ -89,9 +89,9 @@ def cost_table(results: Results) -> Table:
         "from the cache. Memory is the worker's, on the costliest graph."
     )
     notes = [f"Machine {number}: {machine}." for number, machine in enumerate(machines, start=1)]
-    notes += [_REFERENCE_NOTE] * (REFERENCE in machines)
-    notes += ["Compare times only within one machine."] * (len(machines) > 1)
-    long = sum(map(len, groups)) > _ROWS_A_PAGE
+    notes += [_REFERENCE_NOTE] if REFERENCE in machines else []
+    notes += ["Compare times only within one machine."] if len(machines) > 1 else []
+    long = sum(map(len, groups)) > ROWS_A_PAGE
     return Table("cost", "Cost", caption, header, groups, frame, notes, 2, long=long, ascending=tuple(header[3:]))
 
 
@@ -102,7 +102,7 @@ def hyperparameters_table(results: Results) -> Table:
     groups: dict[tuple[str, str], list[list[Entry]]] = {}
     records = []
     for cell in results.main_cells():
-        if not cell.configs:
+        if not cell.configs or results.models[cell.model].external:
             continue
         configs = list(cell.configs.values())
         usual = max(configs, key=configs.count)

@@ -12,6 +12,8 @@ from gtbench.analysis.results import CellResult
 from gtbench.report.markup import has_formula, latex_text, markdown_text, plain_text
 
 _LONGEST_NAME = 200  # file systems allow 255 bytes
+ROWS_A_PAGE = 40  # with a caption and notes, in the article class
+LATEX_START = rb"% Needs \\usepackage\{booktabs,(graphicx|longtable)"
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Entry:
     underline: bool = False
     cell: CellResult | None = None  # what the page reveals
     aside: str = ""  # what the page alone shows beneath it
+    published: str = ""  # the source of the one published score that its row is about
 
 
 @dataclass(frozen=True)
@@ -66,19 +69,20 @@ def to_latex(table: Table) -> str:
     groups = ["\n".join(" & ".join(map(entry, row)) + r" \\" for row in group) for group in table.groups if group]
     body = ["\n\\midrule\n".join(groups), "\\bottomrule"]
     caption = rf"\caption{{{latex_text(f'{table.title}. {table.caption}')}}}\label{{tab:{table.name}{table.part}}}"
-    notes = [rf"\par\smallskip\parbox{{\linewidth}}{{\scriptsize {latex_text(' '.join(table.notes))}}}"] * bool(
-        table.notes
+    note = (
+        rf"\par\smallskip\noindent\parbox{{\linewidth}}{{\scriptsize\raggedright {latex_text(' '.join(table.notes))}}}"
     )
+    notes = [note] if table.notes else []
     columns = "l" * table.text_columns + "c" * (len(table.header) - table.text_columns)
     texts = [table.title, table.caption, *table.notes, *(row[0].text for group in table.groups for row in group)]
-    mathematics = ",amsmath,amssymb" * any(map(has_formula, texts))
+    mathematics = ",amsmath,amssymb" if any(map(has_formula, texts)) else ""
     if table.long:
         if table.text_columns == len(table.header):  # then the last column holds prose, which must wrap
-            columns = columns[:-1] + r"p{0.55\linewidth}"
+            columns = r"l*{2}{p{0.15\linewidth}}p{0.5\linewidth}"
         return "\n".join(
             [
                 r"% Needs \usepackage{booktabs,longtable}",
-                r"{\scriptsize",
+                r"{\scriptsize\setlength{\tabcolsep}{3pt}\sloppy",
                 rf"\begin{{longtable}}{{{columns}}}",
                 caption + r" \\",
                 *header,
@@ -98,11 +102,12 @@ def to_latex(table: Table) -> str:
             r"\centering\small",
             caption,
             r"\smallskip\setlength{\tabcolsep}{4pt}",
+            r"\resizebox*{!}{\ifdim\totalheight>0.75\textheight 0.75\textheight\else\totalheight\fi}{%",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             *header,
             *body,
-            r"\end{tabular}}",
+            r"\end{tabular}}}",
             *notes,
             r"\end{table*}",
             "",
@@ -129,7 +134,7 @@ def to_markdown(table: Table) -> str:
 
 def to_terminal(table: Table) -> str:
     def entry(item: Entry) -> str:
-        return f"{item.text} {'(1)' * item.bold}{'(2)' * item.underline}{item.marks}".strip()
+        return f"{item.text} {'(1)' if item.bold else '(2)' if item.underline else ''}{item.marks}".strip()
 
     def line(row: list[Entry]) -> list[str]:
         return [f"{row[0].text} {row[0].marks}".strip(), *map(entry, row[1:])]  # a bold name is no first place
@@ -143,7 +148,11 @@ def to_terminal(table: Table) -> str:
 
 def to_csv(frame: pd.DataFrame, float_format: str | None = None) -> str:
     def guard(value: object) -> object:  # a spreadsheet would take it for a formula
-        live = isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"-\d+", value)
+        live = (
+            isinstance(value, str)
+            and value.startswith(tuple("=+-@\t\r"))
+            and not re.fullmatch(r"[-+]\d+(\.\d+)?", value)
+        )
         return f"'{value}" if live else value
 
     text = [name for name in frame.columns if not pd.api.types.is_numeric_dtype(frame[name])]

@@ -9,14 +9,14 @@ import pandas as pd
 from gtbench._messages import plural
 from gtbench.analysis.comparisons import Standing, mean_score, ranking, standings
 from gtbench.analysis.results import CellResult, Results, Row
-from gtbench.analysis.statistics import deviation, mean_and_deviation
+from gtbench.analysis.statistics import RULE, deviation, mean_and_deviation
 from gtbench.protocol.splits import SplitKind
 from gtbench.report.tables.formats import Entry, Table
 from gtbench.store.record import cell_label
 
 _ROUNDING = 2e-4  # of a recorded score, in points
 _MARKS = {
-    "≈": "Undecided against the best: paired t-test, Holm-corrected within the column, at 0.05.",
+    "≈": f"Not significantly below the best, by {RULE}.",
     "†": "At least one run reached the epoch limit.",
     "‡": "At least one run did no better than always answering the largest class.",
     "!": "Some trials failed; they count against the budget.",
@@ -51,7 +51,7 @@ def score_entry(
     if cell.status == "failed":
         return Entry(f"failed {cell.failed_runs}/{cell.planned_runs}", cell=cell)
     marks = footnotes.letters(notes or [])
-    marks += footnotes.symbol("≈", standing is not None and standing.undecided)
+    marks += footnotes.symbol("≈", standing is not None and standing.is_near_best)
     marks += footnotes.symbol("†", runs["hit_limit"].any())
     marks += footnotes.symbol("‡", (runs[f"test_{cell.metric}"] <= runs["constant"] + _ROUNDING).any())
     marks += footnotes.symbol("!", (cell.trials["status"] == "failed").any())
@@ -67,7 +67,7 @@ def main_table(results: Results, split: str) -> Table:
     shown = results.begun(split)
     homophily = [results.datasets[dataset].homophily for dataset in shown]
     first = [Entry("Homophily"), *(Entry("" if value is None else f"{value:.2f}") for value in homophily)]
-    groups: dict[str, list[list[Entry]]] = {"": [first + [Entry("")] * bool(ranked)]}
+    groups: dict[str, list[list[Entry]]] = {"": [[*first, Entry("")] if ranked else first]}
     records = []
     for row in results.rows(split) + results.published_rows(split):
         cells = [results.cell(row, dataset, split) for dataset in columns]
@@ -77,7 +77,8 @@ def main_table(results: Results, split: str) -> Table:
         for dataset, cell in zip(columns, cells, strict=True):
             own = [note for note in cell.notes if note not in shared] if cell else []
             standing = places[dataset].get(row)
-            entries += [score_entry(cell, footnotes, standing, own)] * (dataset in shown)
+            if dataset in shown:
+                entries.append(score_entry(cell, footnotes, standing, own))
             records.append(
                 cell_record(row, dataset, split, cell)
                 | {
@@ -100,7 +101,7 @@ def main_table(results: Results, split: str) -> Table:
     if ranked:
         left_out = f" Left out as unfinished: {', '.join(ranked.left_out)}." if ranked.left_out else ""
         notes.append(f"Rank is the mean over {plural(len(ranked.columns), 'complete column')}.{left_out}")
-    header = ["Model", *(results.heading(name, split) for name in shown), *["Rank"] * bool(ranked)]
+    header = ["Model", *(results.heading(name, split) for name in shown), *(["Rank"] if ranked else [])]
     frame = pd.DataFrame(records).astype({"place": "Int64"}) if records else pd.DataFrame()
     words = split, SplitKind.of(split).title, _caption(results, split), header
     return Table(*words, list(groups.values()), frame, notes, tab=split.capitalize(), summaries=(0,))
@@ -125,8 +126,8 @@ def _caption(results: Results, split: str) -> str:
     flags, metric = results.protocol.overrides, results.metric(split)
     cells = [cell for cell in results.main_cells() if cell.split == split]
     return (
-        f"Test {metric} in percent{', by the metric in each heading' * (metric == 'score')}: mean ± sample standard "
-        f"deviation of {runs_of(results, cells)}{' on one fixed split' * flags.fixed_split}. "
+        f"Test {metric} in percent{', by the metric in each heading' if metric == 'score' else ''}: mean ± sample "
+        f"standard deviation of {runs_of(results, cells)}{' on one fixed split' if flags.fixed_split else ''}. "
         f"{budget_of(results, cells)}. "
         "Best in bold, second underlined, among a column's complete cells."
     )
@@ -166,7 +167,7 @@ def _protocol_notes(results: Results, split: str) -> list[str]:
             f"Rows at the authors' settings are untuned and uncapped, have {published_runs(results, split)} a cell, "
             "and take no part in bold or ranks."
         )
-    cells = [cell for cell in results.main_cells() if cell.split == split]
+    cells = [cell for cell in results.main_cells() if cell.split == split and not results.models[cell.model].external]
     most = max((cell.planned_trials for cell in cells), default=0)
     if fewer := [cell.label for cell in cells if cell.planned_trials < most]:
         notes.append(f"Tuned with fewer trials: {'; '.join(fewer)}.")

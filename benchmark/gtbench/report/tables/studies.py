@@ -20,15 +20,15 @@ def study_table(results: Results, study: StudyResult) -> Table:
         for dataset, cells in study.cells.items():
             entry, effect = score_entry(cell := cells.get(variant), footnotes), study.effect(dataset, variant)
             is_base = cell is study.baseline(dataset)
-            row.append(replace(entry, bold=is_base, marks="*" * bool(effect and effect.sign) + entry.marks))
+            row.append(replace(entry, bold=is_base, marks=("*" if effect and effect.sign else "") + entry.marks))
         if study.pools_several:
             change = study.pooled.get(variant)
-            row.append(Entry(str(change), change.mean, "*" * abs(change.sign)) if change else Entry(""))
+            row.append(Entry(str(change), change.mean, "*" if change.sign else "") if change else Entry(""))
         rows.append(row)
     header = [
         "Variant",
         *(results.heading(name, study.split) for name in study.cells),
-        *["Mean change"] * study.pools_several,
+        *(["Mean change"] if study.pools_several else []),
     ]
     runs = max(cell.planned_runs for cells in study.cells.values() for cell in cells.values())
     caption = (

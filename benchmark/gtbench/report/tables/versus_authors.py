@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import pandas as pd
 
+from gtbench.analysis.gaps import reason_for
 from gtbench.analysis.published import AUDIT_POINTS, Versus, figures_for, flagged
 from gtbench.analysis.results import Results, Row
 from gtbench.analysis.statistics import signed
 from gtbench.protocol.protocol import METRICS
-from gtbench.report.tables.formats import Entry, Table
+from gtbench.report.tables.formats import ROWS_A_PAGE, Entry, Table
 from gtbench.report.tables.scores import Footnotes, cell_record, published_runs, score_entry
 
 _VERSUS_COLUMNS = ["split", "model", "study", "dataset", "ours", "paper", "difference", "flagged", "metric", "source"]
-_ROWS_A_PAGE = 45
+_VERSUS_COLUMNS += ["reason"]
 
 
 def published_table(results: Results) -> Table:
@@ -36,7 +37,7 @@ def published_table(results: Results) -> Table:
             ]
         for figures, group in by_figures.items():
             entries = [Entry("" if figure is None else f"{figure:.2f}", figure) for figure in figures]
-            groups += [group, [[Entry(split), Entry("The paper's accuracy"), *entries]] * any(figures)]
+            groups += [group, [[Entry(split), Entry("The paper's accuracy"), *entries]] if any(figures) else []]
         notes.append(f"Our {split} rows have {published_runs(results, split)} a cell.")
     caption = (
         f"Test {results.metric(splits[0] if splits else None)} in percent, untuned and at full width, with the "
@@ -66,11 +67,11 @@ def versus_tables(results: Results, comparisons: list[Versus]) -> list[Table]:
     tables = [
         replace(
             _differences(results, [versus]),
-            part=f"_{versus.split}" * (versus is not whole[0]),
+            part="" if versus is whole[0] else f"_{versus.split}",
             tab=versus.split.capitalize(),
         )
         for versus in whole
-    ] or [_differences(results, [])] * (not single)
+    ] or ([] if single else [_differences(results, [])])
     return tables + ([_by_source(results, single)] if single else [])
 
 
@@ -99,7 +100,7 @@ def _differences(results: Results, comparisons: list[Versus]) -> Table:
         for label, by_row in (("On test", versus.margins_on_test), ("Our margin", versus.our_margins)):
             for row, found in by_row.items():
                 ours = [found[name].estimate.mean if name in found else None for name in columns]
-                summary += [line(split, f"{label}: {row.display}", ours)] * bool(found)
+                summary += [line(split, f"{label}: {row.display}", ours)] if found else []
         groups.append(summary)
     caption = (
         f"Our mean test accuracy less the paper's, in points, for complete cells. Bold is more than {AUDIT_POINTS} "
@@ -130,22 +131,22 @@ def _by_source(results: Results, comparisons: list[Versus]) -> Table:
             [
                 *map(Entry, (results.title(one.dataset), results.models[one.model].display, METRICS[one.metric])),
                 *(Entry(f"{score:.2f}", score) for score in (one.ours, one.paper)),
-                Entry(signed(one.difference), one.difference, bold=one.flagged, cell=cell),
+                Entry(signed(one.difference), one.difference, bold=one.flagged, cell=cell, published=one.source),
                 Entry(f"[{sources.index(one.source) + 1}]"),
             ]
         )
     return Table(
         "versus_paper",
         "Against published scores",
-        f"Mean test score on the official splits, in percent. Bold is more than {AUDIT_POINTS} points off.",
+        f"Mean test score on the given splits, in percent. Bold is more than {AUDIT_POINTS} points off.",
         ["Dataset", "Model", "Metric", "Ours", "Published", "Difference", "Source"],
         [groups[name] for name in results.datasets if name in groups],
         frame,
         [f"[{number}] {source}." for number, source in enumerate(sources, start=1)],
         text_columns=3,
         part="_official",
-        tab="Official splits",
-        long=len(frame) > _ROWS_A_PAGE,
+        tab="Given",
+        long=len(frame) > ROWS_A_PAGE,
     )
 
 
@@ -155,7 +156,7 @@ def _frame(results: Results, comparisons: list[Versus]) -> pd.DataFrame:
         for (row, dataset), (ours, _) in versus.pairs.items():
             for figure in figures_for(results, row, dataset, versus.split):
                 scores = (ours, figure.mean, ours - figure.mean, flagged(ours - figure.mean))
-                records.append(
-                    (versus.split, row.model, row.study, dataset, *scores, results.metrics[dataset], figure.source)
-                )
+                reason = reason_for(results, row, dataset, versus.split, figure)
+                about = results.metrics[dataset], figure.source, reason
+                records.append((versus.split, row.model, row.study, dataset, *scores, *about))
     return pd.DataFrame(records, columns=_VERSUS_COLUMNS)

@@ -1,6 +1,16 @@
 const root = document.documentElement;
 root.dataset.theme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
 
+// A browser may refuse all storage, and the theme then lasts until the page is left.
+function keepTheme(theme) {
+  root.dataset.theme = theme ?? root.dataset.theme;
+  try {
+    if (theme) localStorage.setItem("gtbench-theme", theme);
+    root.dataset.theme = localStorage.getItem("gtbench-theme") ?? root.dataset.theme;
+  } catch {}
+}
+keepTheme();
+
 const packed = Uint8Array.from(atob(document.getElementById("cells").textContent), (letter) => letter.charCodeAt(0));
 const cells = new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 
@@ -40,20 +50,33 @@ function grid(title, header, rows) {
   return [element("h4", title), frame];
 }
 
-async function reveal(number) {
+async function reveal({ cell: number, source }) {
   const [cell, dialog] = [(await cells)[number], document.querySelector("dialog")];
   dialog.querySelector("h3").textContent = cell.title;
   dialog.querySelector("div").replaceChildren(
+    ...cell.published.filter(([own]) => !source || own === source).map(([, line]) => element("p", line)),
     ...cell.lines.map((line) => element("p", line)),
+    ...cell.commands.flatMap(([purpose, command]) => [element("h4", purpose), element("pre", command)]),
     ...grid("Runs", ["Run", "Validation", "Test", "Epochs", "Seconds"], cell.runs),
     ...(cell.settings.length ? [element("h4", "Settings of all runs"), cell.settings.map((pair) => pair.join(": ")).join(" · ")] : []),
-    ...grid("Trials", ["Run", "Trial", "Status", "Objective", ...cell.varied], cell.trials),
+    ...grid("Trials", ["Run", "Trial", "Status", "Validation", ...cell.varied], cell.trials),
   );
   dialog.showModal();
+  dialog.querySelector("div").scrollTop = 0;
+}
+
+// The source ends with a line for each row, in the order in which the page was written.
+function latexAsSorted(panel) {
+  const [lines, bodies] = [panel.querySelector("textarea").defaultValue.split("\n"), [...panel.querySelectorAll("tbody")]];
+  if (!panel.querySelector(".sorted")) return lines.join("\n");
+  const places = [...lines.keys()].filter((place) => lines[place].endsWith(" \\\\")).slice(-panel.querySelectorAll("tbody tr").length);
+  const blocks = bodies.map((body) => [...body.rows].map((row) => lines[places[row.dataset.row]]).join("\n"));
+  return [...lines.slice(0, places[0]), blocks.join("\n\\midrule\n"), ...lines.slice(places.at(-1) + 1)].join("\n");
 }
 
 async function copy(button) {
   const source = button.closest(".panel").querySelector("textarea");
+  source.value = latexAsSorted(button.closest(".panel"));
   try {
     await navigator.clipboard.writeText(source.value);
     button.textContent = "Copied";
@@ -89,10 +112,10 @@ function move(button, down, across) {
 
 document.addEventListener("click", ({ target }) => {
   if (target.matches("th button")) sortBy(target.parentElement);
-  else if (target.dataset.cell) reveal(target.dataset.cell);
+  else if (target.dataset.cell) reveal(target.dataset);
   else if (target.matches(".copy")) copy(target);
   else if (target.matches(".tabs button")) show(target);
-  else if (target.id === "theme") root.dataset.theme = root.dataset.theme === "dark" ? "light" : "dark";
+  else if (target.id === "theme") keepTheme(root.dataset.theme === "dark" ? "light" : "dark");
 });
 
 document.addEventListener("keydown", (event) => {
