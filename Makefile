@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint docs
+.PHONY: demo install test quick lint docs
 
 demo: install
 	$(BIN)/python run_all.py --profile quick
@@ -14,7 +14,10 @@ install: .venv/installed
 	touch $@
 
 test: install
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -q
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup -q
+
+quick: install
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -q -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .

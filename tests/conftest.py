@@ -12,7 +12,7 @@ from gtbench.protocol import profile
 from gtbench.report.figures import drawing, gallery
 from gtbench.runner.process import prepare_process
 from gtbench.runner.trainer import Trainer
-from helpers import InProcessExecutor
+from helpers import ROOT, InProcessExecutor, python
 
 BLANK = drawing.rendered(Figure(figsize=(0.1, 0.1)))
 
@@ -27,7 +27,21 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     os.environ.update(GTBENCH_DATA=cache, GTBENCH_OFFLINE="1")
     config.addinivalue_line("markers", "draws: saves real figures")
+    config.addinivalue_line("markers", "slow: left out of `make quick`")
     prepare_process()
+
+
+@pytest.fixture(scope="session")
+def shipped_report(tmp_path_factory):
+    """What the plain command writes in a clone that has no data."""
+    clone = tmp_path_factory.mktemp("clone")
+    for folder in ("benchmark", "datasets", "models", "results"):
+        shutil.copytree(ROOT / folder, clone / folder, ignore=shutil.ignore_patterns("*.pyc"))
+    for name in ("run_all.py", "README.md"):
+        shutil.copy(ROOT / name, clone)
+    environment = {**os.environ, "PYTHONPATH": str(clone / "benchmark"), "GTBENCH_DATA": str(clone / "data")}
+    assert "Nothing to train." in python("run_all.py", cwd=clone, env=environment | {"GTBENCH_MIRROR": ""})
+    return clone / "reports"
 
 
 @pytest.fixture(autouse=True)

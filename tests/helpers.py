@@ -37,7 +37,6 @@ every_model = pytest.mark.parametrize("name", builtin_names()["models"])
 # A plug-in for tests to edit: BEHAVIOUR stands at the start of forward.
 PLUGIN = """
 import os, time
-from contextlib import contextmanager
 from dataclasses import dataclass
 import torch
 from gtbench import Config, Model, Study, rate, setting, width

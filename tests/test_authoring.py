@@ -295,7 +295,7 @@ def test_any_plain_state_is_saved_whole():
 
 
 def train_conditions():
-    return make_plan(Request.of(profile="quick", models="mlp")).cells[0].conditions
+    return make_plan(Request.of(profile="quick", models="mlp")).tasks[0].cell.conditions
 
 
 def test_a_model_that_learns_outside_its_state_is_refused_on_loading(command, workers):
@@ -320,6 +320,6 @@ def test_fit_takes_runs_keywords_and_leaves_the_callers_generators():
 
 def test_a_variant_that_a_graph_cannot_have_is_left_out(capsys):
     options = {"models": "mlp", "datasets": SAMPLES / "clean", "sweep": {"features": np.array(["raw", "row"])}}
-    cells = make_plan(Request.of(profile="quick", **options)).cells
+    cells = [task.cell for task in make_plan(Request.of(profile="quick", **options)).tasks]
     assert [cell.variant for cell in cells if cell.study] == ["features = raw"]
     assert "'features = row' of sweep_features is left out" in capsys.readouterr().err

@@ -35,6 +35,8 @@ from helpers import (
     write_graph,
 )
 
+# One acts above 512 features, and the other on when training stops.
+IDLE_HERE = ("frequent_columns", "whole_local_stage")
 FINGERPRINTS = ROOT / "tests" / "fingerprints.json"
 
 
@@ -112,6 +114,17 @@ def test_built_in_models_use_the_public_api_alone():
     assert all(getattr(gtbench, name) for name in gtbench.__all__)
 
 
+def test_no_import_points_upward():
+    layers = ["cli", "report", "analysis", "runner", "request", "store", "model", "nn", "data", "protocol"]
+    upward = []
+    for place, layer in enumerate(layers):
+        home = ROOT / "benchmark" / "gtbench"
+        for path in [*(home / layer).rglob("*.py"), *home.glob(f"{layer}.py")]:
+            imported = re.findall(r"^\s*(?:from|import) gtbench\.(\w+)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            upward += [(path.name, name) for name in imported if name in layers[:place]]
+    assert upward == []
+
+
 def test_no_code_outside_the_models_names_one():
     names = re.compile("|".join(rf"\b{name}\b" for name in builtin_names()["paper"]), re.IGNORECASE)
     # Format 1's frozen description of its protocol is data.
@@ -126,7 +139,7 @@ def test_every_switch_changes_the_output(name):
     before = logits_of(checks.trained(start, epochs=1))
     for field, kind in get_type_hints(type(start)).items():
         for value in get_args(kind) if get_origin(kind) is Literal else (False, True) if kind is bool else ():
-            if value != getattr(start, field) and field != "frequent_columns":  # it acts above 512 features
+            if value != getattr(start, field) and field not in IDLE_HERE:
                 assert not torch.equal(logits_of(checks.trained(start._with({field: value}), epochs=1)), before), field
 
 

@@ -35,11 +35,14 @@ def followed(page, command):
     return shown
 
 
+@pytest.mark.slow
 def test_the_authors_page_gives_what_it_promises(command, whole_fits, monkeypatch):
-    main, parts, sweep, rates, stale = followed(ROOT / "docs" / "paper.md", command)
+    main, groups, parts, sweep, damage, rates, methods, outside, stale = followed(ROOT / "docs" / "paper.md", command)
     score = re.search(r"textbf\{TwoStage\}.*?(\d+\.\d\d \$\\pm\$ [\d.]+)", main)[1]
     assert rf"full & \textbf{{{score}}}" in parts and "tuned configuration" in parts
     assert sweep.count("dropout = ") == 3 and rates.count("-shot") == 6 and "TwoStage (stale)" in stale
+    assert "net &" in main and groups.count("csbm,degree,") > 2 and damage.count("csbm") == 6
+    assert r"GCN~\cite{kipf2017gcn,luo2024classic}" in methods and "logistic (external)" in outside
     monkeypatch.setattr(drawing, "rendered", rendered)
     assert command("report --profile quick --splits sparse 2-shot 5-shot --reports last")[0] == 0
     report = Path("last")
@@ -49,6 +52,7 @@ def test_the_authors_page_gives_what_it_promises(command, whole_fits, monkeypatc
     assert "The restart α" in compiled(report)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("page", "ending"), [("add-a-model.md", "mine &"), ("your-own-graph.md", "SwapGT")])
 def test_the_guides_end_in_a_latex_table(page, ending, command, workers):
     tables = [content for content in followed(ROOT / "docs" / page, command) if r"\toprule" in content]
@@ -63,10 +67,21 @@ def test_the_generated_pages_are_current(script, name):
     assert (ROOT / "docs" / name).read_text(encoding="utf-8") == page, "run: make docs"
 
 
-def test_every_command_and_flag_is_documented_and_every_link_leads_somewhere():
-    pages = {path: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
-    words = set(re.findall(r"[-\w]+", "".join(pages.values())))
-    assert {word for name, (_, flags) in COMMANDS.items() for word in (name, *flags)} <= words
+def test_the_manual_has_a_row_for_each_command_and_flag_and_for_no_other():
+    manual = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
+    rows = [re.split(r"(?<!\\)\|", line)[1:3] for line in manual.splitlines() if line.startswith("| `")]
+    commands = {name: text for first, text in rows for name in re.findall(r"`([a-z]+)[ `]", first)}
+    shared = {flag for first, _ in rows for flag in re.findall(r"`(--[a-z-]+)", first)}
+    assert set(commands) == set(COMMANDS) and shared == set(COMMANDS["run"][1])
+    for name, (_, flags) in COMMANDS.items():
+        assert set(re.findall(r"`(--[a-z-]+)", commands[name])) - shared == set(flags) - shared, name
+
+
+def test_every_link_leads_to_a_file_and_to_a_heading():
+    pages = {path: path.read_text(encoding="utf-8") for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
     for path, text in pages.items():
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
-            assert (path.parent / target).exists(), (path.name, target)
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+            assert (file := (path.parent / target).resolve() if target else path).exists(), (path.name, target)
+            headings = re.findall(r"^#+ (.*)", pages.get(file, ""), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in anchors, (path.name, target, anchor)

@@ -1,15 +1,21 @@
 import os
+import re
 import shutil
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from helpers import ROOT, python
+from test_report import compiled
+from test_wrapping import write_net
 
 
 def installed_files():
     return sorted(path for path in Path("site").rglob("*") if "__pycache__" not in path.parts)
 
 
+@pytest.mark.slow
 def test_the_wheel_has_one_package_and_works_in_an_empty_folder(tmp_path):
     python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / "dist", cwd=ROOT)
     (wheel,) = Path("dist").glob("*.whl")
@@ -22,10 +28,17 @@ def test_the_wheel_has_one_package_and_works_in_an_empty_folder(tmp_path):
     shutil.rmtree("dist")
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site"), "PYTHONDONTWRITEBYTECODE": "1"}
     assert str(tmp_path) in python("-c", "import gtbench; print(gtbench.__file__)", env=environment)
-    python("-m", "gtbench", "new", "mine", env=environment)
-    line = "--profile quick --models mine swapgt --splits sparse --studies none --trials 0 --jobs 1"
-    python("-m", "gtbench", *line.split(), env=environment)
-    assert "SwapGT" in Path("gtbench-output/reports/quick-trials0/tables/sparse.tex").read_text()
+    typed = f"{write_net()}:Net"
+    for line in (
+        f"--profile quick --models {typed} swapgt --splits sparse --studies none --trials 0 --jobs 1",
+        "table --profile quick --trials 0 --split sparse --out main.tex",
+    ):
+        python("-m", "gtbench", *line.split(), env=environment)
+    Path("report.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{main}\end{document}"
+    )
+    assert {"net", "SwapGT"} < set(re.findall(r"net|SwapGT|Model", compiled(".")))
+    assert Path("site/gtbench/builtin/README.md").is_file() and Path("site/gtbench/builtin/docs/paper.md").is_file()
     assert installed_files() == before
 
 

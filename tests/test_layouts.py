@@ -232,7 +232,7 @@ def test_a_labels_table_and_parquet_files_are_checked_too(monkeypatch):
     Path("own/labels.csv").write_text("id,label\n1,a\n02,b\n")
     with pytest.raises(GtbenchError, match=r"labels.csv, line 3: 02 is not an id in features.parquet"):
         open_dataset("own", {}).describe()
-    monkeypatch.setattr(limits, "MAX_BYTES", 10)
+    monkeypatch.setattr(limits, "MAX_BYTES", 30)
     with pytest.raises(GtbenchError, match=r"features.parquet cannot be read: it holds more than the limit"):
         open_dataset("own", {}).describe()
     Path("own/features.parquet").write_text("not Parquet")
@@ -253,6 +253,7 @@ def ring(folder="own"):
 @pytest.mark.parametrize("first", [None, "edge_id", "weight"])
 def test_a_row_number_is_no_end_of_an_edge(first):
     _, edges, clean = ring()
+    edges.index += 1  # a weight of 0 would be no edge
     edges.set_axis(["citing", "cited"], axis=1).to_csv("own/edges.csv", index_label=first)
     assert open_dataset("own", {}).graph.content_hash == clean
 

@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import textalloc
-from gtbench.report.leaderboard_views import leaderboard_figure
 from scipy import optimize
 
 from gtbench.analysis.comparisons import compare, in_the_table, margins, ranking, standings
-from gtbench.analysis.leaderboard import boards, elo
+from gtbench.analysis.elo import elo, rating_against
+from gtbench.analysis.leaderboard import boards
 from gtbench.analysis.results import Row
+from gtbench.analysis.variants import VOTE, variants_of, voted
+from gtbench.data.splits import evaluation_split
 from gtbench.report.figures.cost import cost_figure, frontier, typical_seconds
 from gtbench.report.figures.drawing import styled
+from gtbench.report.tables.leaderboard import left_out
 from gtbench.report.verdict import verdict
-from helpers import ROOT, results_of, write_graph, write_plugin
+from helpers import DATA, ROOT, results_of, train_cells, write_graph, write_plugin
 from made_up import made_up_results
 
 GRAPHS = ["photo", "acm", "computer", "flickr"]
@@ -82,7 +85,16 @@ def test_slices_follow_the_labels_and_the_homophily():
     slices = {board.name: {(one.dataset, one.split) for one in board.columns} for board in boards(results)}
     assert slices["few labels"] == {("cora", "given"), ("cora", "20-shot"), ("minesweeper", "20-shot")}
     assert slices["many labels"] == slices["all"] - slices["few labels"]
-    assert {dataset for dataset, _ in slices["heterophilous"]} == {"minesweeper"}
+    assert (
+        {dataset for dataset, _ in slices["heterophilous"]}
+        == {"minesweeper"}
+        == {dataset for dataset, _ in slices["large"]}
+    )
+
+
+def test_a_field_of_two_graphs_is_a_slice(shipped):
+    fields = {board.name: {one.dataset for one in board.columns} for board in boards(shipped) if board.facet == "field"}
+    assert fields["shopping"] == {"photo", "computer"} and "crowdsourcing" not in fields
 
 
 def test_a_users_model_joins_on_its_own_columns_and_families_are_chosen_on_validation():
@@ -97,16 +109,15 @@ def test_a_users_model_joins_on_its_own_columns_and_families_are_chosen_on_valid
         scores, models=["mine", "gcn", "sgc", "swapgt"], datasets=GRAPHS, splits=["dense"], runs=1, studies=[]
     )
     whole, answers = boards(results)[0], verdict(results, boards(results))
-    assert whole.frame.loc["mine", ["columns", "win_rate"]].tolist() == [1, 1] and np.isnan(
-        whole.frame.loc["mine", "elo_low"]
+    assert "mine" not in whole.frame.index and "for lack of some columns: mine" in left_out(results, whole)[0]
+    assert answers.pop("Where is mine?").startswith("It is 1st of 4 over its own 1 column on 1 graph.")
+    others = made_up_results(
+        scores, "other", models=["gcn", "sgc", "swapgt"], datasets=GRAPHS, splits=["dense"], runs=1, studies=[]
     )
-    assert (
-        answers["Which model should I use?"].startswith("SGC has") and "rests on 1 column" in answers["Where is mine?"]
-    )
-    with styled():
-        assert "with mine (1 column) first" in leaderboard_figure(results, whole).caption
+    without = verdict(others, boards(others))
+    assert [question for question in answers if answers[question] != without[question]] == []
     assert whole.families.mean == pytest.approx(-2.85) and answers["Do graph Transformers beat GNNs?"].startswith("No")
-    assert typical_seconds(results, whole).to_dict() == pytest.approx({"mine": 16, "gcn": 9, "sgc": 9, "swapgt": 36})
+    assert typical_seconds(results, whole).to_dict() == pytest.approx({"gcn": 9, "sgc": 9, "swapgt": 36})
 
 
 def test_a_column_that_two_models_have_finished_does_not_make_one_of_them_the_leader():
@@ -116,23 +127,79 @@ def test_a_column_that_two_models_have_finished_does_not_make_one_of_them_the_le
         models=list(means), datasets=GRAPHS, splits=["dense"], runs=1, studies=[],
     )  # fmt: skip
     answer = verdict(results, boards(results))["Which model should I use?"]
-    assert answer.startswith("SwapGT has the highest Elo over 4 columns on 4 graphs (it has finished 3), and wins 100%")
+    assert answer.startswith("SwapGT has the highest Elo over 3 columns on 3 graphs, and wins 100%")
 
 
-def test_a_crowded_cost_figure_numbers_its_points_as_its_key_does(shipped, monkeypatch):
+def test_a_model_that_is_no_better_than_a_constant_answer_is_never_recommended():
+    for folder, scores, start in (
+        ("a", [30] * 5, "None: no model"),
+        ("b", [29, 35, 26, 33, 31], "None"),
+        ("c", [50, 51, 52, 50, 51], "SGC"),
+    ):
+        results = made_up_results(
+            lambda cell, scores=scores: scores if cell.model == "sgc" else [28] * 5,
+            folder, models=["sgc", "mlp"], datasets=["acm"], splits=["dense"],
+        )  # fmt: skip
+        assert verdict(results, boards(results))["Which model should I use?"].startswith(start)
+
+
+def test_a_newcomer_is_rated_against_a_field_that_stays():
+    assert rating_against(np.array([1000.0, 1000]), 10 / 11) == pytest.approx(1400)
+    assert rating_against(np.array([900.0, 1100]), 0.5) == pytest.approx(1000)
+
+
+def test_the_vote_by_hand():
+    labels, answers = np.array([0, 1, 2, 2]), np.array([[0, 0, 2, 0], [1, 1, 0, 1], [1, 1, 1, 1]])
+    voters = [{"classes": one, "correct": np.packbits(one == labels)} for one in answers]
+    assert voted(voters, "accuracy", 3) == 0.5 and np.isnan(voted(voters, "macro_f1", 3))
+    labels, chances = np.array([0, 1, 0, 1]), np.array([[10, 200, 150, 100], [20, 90, 160, 120], [0, 250, 20, 80]])
+    voters = [
+        {"classes": 1 * (one > 127), "correct": np.packbits((one > 127) == labels), "probability": one}
+        for one in chances
+    ]
+    assert voted(voters, "roc_auc", 2) == 0.75
+
+
+def test_default_tuned_ensemble_and_the_vote_come_from_the_records(workers, command):
+    cells = train_cells(models=["sgc", "mlp", "appnp", "gcn"], trials=3, runs=2)
+    results = results_of(profile="quick", results="store", trials=3, runs=2)
+    scores = variants_of(results, boards(results)[0]).set_index(["model", "variant"])["mean_score"]
+    for variant in ("default", "tuned", "ensemble"):
+        assert scores["sgc", variant] == pytest.approx(
+            np.mean([100 * getattr(run, variant).test.accuracy for run in cells[0].runs])
+        )
+    votes = []
+    for number in range(2):
+        runs = sorted(
+            (one.runs[number] for one in cells),
+            key=lambda run: (-run.tuned.validation.accuracy, list(results.models).index(run.cell.model.name)),
+        )
+        answers = [np.load(f"store/{run.predictions}")["classes"].tolist() for run in runs[:3]]
+        majority = [max(three, key=three.count) for three in zip(*answers, strict=True)]
+        votes.append(100 * np.mean(majority == DATA.labels[evaluation_split(DATA, "dense", number).test]))
+    assert scores[VOTE, "ensemble"] == pytest.approx(np.mean(votes), abs=1e-3)
+    assert command("report --profile quick --results store --trials 3 --runs 2 --reports out")[0] == 0
+    assert (
+        len(pd.read_csv("out/tables/leaderboard_variants.csv"))
+        == len(pd.read_csv("out/figures/leaderboard_variants.csv"))
+        == 13
+    )
+
+
+def test_a_crowded_cost_figure_names_its_frontier_and_its_leaders_in_place(shipped, monkeypatch):
     placed = {}
 
     def allocate(axes, across, up, labels, **_):
-        key = dict(text.get_text().split(" ", 1) for text in axes.figure.legends[-1].get_texts())
-        placed.update({key[number]: score for number, score in zip(labels, up, strict=True)})
+        placed.update(zip(labels, up, strict=True), title=axes.figure.get_suptitle())
 
     monkeypatch.setattr("textalloc.allocate", allocate)
     with styled():
         picture = cost_figure(shipped, "sparse")
-    expected = {shipped.models[one.model].display: one.score for one in picture.frame.itertuples()}
-    lowest = expected.pop("Label propagation")
-    assert placed == expected and len(placed) > 10
-    assert f"Far below the panel: Label propagation ({lowest:.1f} in " in picture.caption
+    frame = picture.frame.set_index("model")
+    named = {*frame.index[frame["frontier"]], *frame["score"].nlargest(5).index} - {"label_propagation"}
+    assert placed.pop("title") == "Score against time, sparse split"
+    assert placed == {shipped.models[model].display: frame.loc[model, "score"] for model in named}
+    assert f"Far below the panel: Label propagation ({frame['score'].min():.1f} in " in picture.caption
 
 
 def test_placing_labels_leaves_a_cost_figures_limits_as_they_were_laid_out(shipped, monkeypatch):
@@ -158,9 +225,9 @@ def test_the_frontier():
 def test_the_words_agree_with_the_tables_marks_in_every_shipped_cell(shipped):
     for split, dataset in (("sparse", "acm"), ("sparse", "flickr"), ("dense", "citeseer"), ("dense", "computer")):
         places = standings(shipped, dataset, split)
-        any_undecided = any(standing.undecided for standing in places.values())
+        any_undecided = any(standing.is_near_best for standing in places.values())
         for row, standing in places.items():
-            expected = int(not any_undecided) if standing.place == 1 else 0 if standing.undecided else -1
+            expected = int(not any_undecided) if standing.place == 1 else 0 if standing.is_near_best else -1
             sign, best, lead = in_the_table(shipped, row, dataset, split)
             assert sign == expected and compare(shipped, best, row, dataset, split).sign == -lead.sign
 
@@ -206,10 +273,9 @@ def test_an_exported_graph_is_the_same_graph(command):
     assert (len(boards(results)[0].columns), boards(results)[0].graphs) == (2, 1)
 
 
-def test_models_that_have_never_met_get_no_verdict():
+def test_models_that_have_never_met_are_not_put_in_one_order():
     for dataset, models in (("acm", ["gcn", "appnp"]), ("photo", ["sgc", "gprgnn"])):
         results = made_up_results(
             lambda cell: [len(cell.model)] * 5, models=models, datasets=[dataset], splits=["dense"]
         )
-    (answer,) = verdict(results, boards(results)).values()
-    assert "cannot be compared" in answer
+    assert boards(results)[0].frame.index.tolist() == ["gprgnn", "sgc"]

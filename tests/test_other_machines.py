@@ -4,19 +4,22 @@ import os
 import shutil
 import signal
 import time
+import tomllib
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
+from packaging.requirements import Requirement
 
 from gtbench import _machine
 from gtbench.data.catalog import registered_datasets
 from gtbench.model.registry import Registry
 from gtbench.request import Resources
 from gtbench.runner import devices
-from gtbench.runner.executors import worker_devices
-from helpers import ROOT, record_files, start, stored_records, wait_until, write_graph, write_plugin
+from gtbench.runner.executors import DaskExecutor, worker_devices
+from helpers import ROOT, record_files, start, stored_records, train_cells, wait_until, write_graph, write_plugin
 
 LINE = "--profile quick --models sgc --splits dense --trials 0 --results store"
 
@@ -108,3 +111,56 @@ def test_sigterm_ends_as_ctrl_c_does_even_when_it_is_repeated():
             time.sleep(0.002)
         output = process.communicate(timeout=60)[0]
     assert process.returncode == 130 and "Interrupted" in output and "Traceback" not in output and not record_files()
+
+
+def test_a_last_batch_of_one_node_joins_the_one_before_where_a_model_normalises_batches(workers):
+    behaviour = "self.batch_size = len(self.graph.train_nodes) - 1\n        self.norm(self.graph.x[nodes])"
+    path = write_plugin("models/mine.py", behaviour=behaviour)
+    path.write_text(
+        path.read_text().replace(
+            "        self.first =", "        self.norm = torch.nn.BatchNorm1d(24)\n        self.first ="
+        )
+    )
+    assert not train_cells(models=["mine"], trials=0)[0].failures
+
+
+def test_a_package_that_does_not_load_is_no_failure_of_the_model(command, workers, monkeypatch):
+    Path("site").mkdir()
+    Path("site/needs_openmp.py").write_text("raise OSError('Library not loaded: libomp.dylib')")
+    monkeypatch.syspath_prepend("site")
+    path = write_plugin("models/mine.py")
+    path.write_text(path.read_text().replace("    starts =", "    required_packages = ('needs_openmp',)\n    starts ="))
+    status, _, errors = command(line := LINE.replace("sgc", "mine"))
+    assert status == 2 and "does not load here: OSError: Library not loaded" in errors
+    monkeypatch.setattr("gtbench.model.registry._fault_of", lambda name: "")  # as if only a worker lacked it
+    status, _, errors = command(line)
+    assert status == 1 and "does not load on a worker" in errors and not stored_records()
+
+
+@pytest.mark.slow
+def test_after_a_fit_has_spoilt_its_device_the_run_goes_on_in_a_new_process():
+    spoil = "import gtbench.runner.devices as d; d.fault_of = lambda _: 'assert'; torch.spoilt = True"
+    behaviour = f"if self.config.features == 'row': {spoil}\n        assert not hasattr(torch, 'spoilt')"
+    write_plugin("models/mine.py", behaviour=behaviour)
+    (run,) = train_cells(models=["mine"], trials=3, runs=1, jobs=1)[0].runs
+    assert [bool(trial.error) for trial in run.trials] == [False, True, False]
+
+
+@pytest.mark.slow
+def test_a_dask_worker_that_pauses_is_told(capsys):
+    from distributed import LocalCluster
+    from distributed.core import Status
+
+    settings = {"processes": False, "protocol": "inproc", "dashboard_address": None, "memory_limit": 0}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **settings) as cluster:
+        executor = DaskExecutor(cluster.scheduler_address, "cpu", None)
+        cluster.loop.add_callback(setattr, cluster.workers[0], "status", Status.paused)
+        wait_until(lambda: executor.slots() and "has paused for lack of memory" in capsys.readouterr().err, 30)
+        executor.close()
+
+
+def test_the_declared_ranges_admit_the_versions_in_use_and_no_older_than_the_code_needs():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    ranges = {one.name: one.specifier for one in map(Requirement, declared) if not one.marker}
+    assert all(version(name) in allowed for name, allowed in ranges.items())
+    assert "0.20.0" not in ranges["msgspec"] and "25.0.0" not in ranges["pyarrow"]

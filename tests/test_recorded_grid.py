@@ -1,7 +1,7 @@
 """The shipped records and the report that is committed with them."""
 
+import io
 import json
-import os
 import re
 import shutil
 from pathlib import Path
@@ -35,23 +35,24 @@ def test_the_records_are_exactly_the_whole_cpu_profile(empty_cache):
     assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
 
 
-def test_a_clone_without_data_trains_nothing_and_regenerates_the_committed_report(empty_cache, monkeypatch):
-    clone = Path("clone").resolve()
-    for folder in ("benchmark", "datasets", "models", "results"):
-        shutil.copytree(ROOT / folder, clone / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(ROOT / "run_all.py", clone)
-    monkeypatch.delenv("GTBENCH_MIRROR", raising=False)
-    environment = {**os.environ, "PYTHONPATH": str(clone / "benchmark")}
-    assert "Nothing to train." in python("run_all.py", cwd=clone, env=environment)
-    regenerated, committed = text_files(clone), text_files(ROOT)
+@pytest.mark.slow
+@pytest.mark.xdist_group("shipped")
+def test_a_clone_without_data_trains_nothing_and_regenerates_the_committed_report(shipped_report):
+    regenerated, committed = text_files(shipped_report.parent), text_files(ROOT)
     assert "reports/tables/versus_paper.md" in committed
     assert [name for name in regenerated | committed if regenerated.get(name) != committed.get(name)] == []
 
 
-def test_no_committed_figure_is_cut_off_at_its_edge():
-    images = {path.name: imread(path) for path in (ROOT / "reports/figures").glob("*.png")}
-    cut = [name for name, image in images.items() if min(image[[0, -1]].min(), image[:, [0, -1]].min()) < 1]
-    assert "leaderboard_cost.png" in images and cut == []
+@pytest.mark.slow
+@pytest.mark.xdist_group("shipped")
+def test_figures_are_drawn_whole_and_the_committed_ones_show_the_same(shipped_report):
+    paths = sorted(shipped_report.glob("figures/*.png"))
+    assert [path.name for path in paths] == sorted(path.name for path in ROOT.glob("reports/figures/*.png"))
+    for path in paths:
+        image, committed = (imread(one)[..., :3] for one in (path, ROOT / "reports/figures" / path.name))
+        assert min(image[[0, -1]].min(), image[:, [0, -1]].min()) == 1, f"{path.name} is cut off at its edge"
+        assert (image < 0.5).mean() > 0.005, f"{path.name} is empty"
+        assert image.shape == committed.shape and (abs(image - committed) > 0.5).mean() < 0.002, path.name
 
 
 def test_fewer_runs_are_the_recorded_baselines_first_ones(command, workers):
@@ -62,6 +63,7 @@ def test_fewer_runs_are_the_recorded_baselines_first_ones(command, workers):
     assert means.to_dict() == pytest.approx(first.groupby("dataset")["test_accuracy"].mean().to_dict(), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_committed_report_compiles_and_leaves_unrun_columns_to_a_note():
     shutil.copytree(ROOT / "reports", "copy")
     assert set(pd.read_csv("copy/tables/dense.csv").query("dataset == 'wikics'")["status"]) == {"not run"}
@@ -71,3 +73,22 @@ def test_the_committed_report_compiles_and_leaves_unrun_columns_to_a_note():
     text = compiled("copy")
     assert "SwapGT (released), authors" in text
     assert min(len(page.split()) for page in text.split("\f")[:-1]) > 10, "a heading is alone on its page"
+
+
+@pytest.mark.slow
+def test_every_committed_table_fits_a_plain_article():
+    tables = "\n\\clearpage\n".join(path.read_text() for path in sorted(ROOT.glob("reports/tables/*.tex")))
+    packages = "\\usepackage{amsmath,amssymb,booktabs,graphicx,longtable}"
+    Path("report.tex").write_text(f"\\documentclass{{article}}{packages}\\begin{{document}}\n{tables}\\end{{document}}")
+    assert "Hyperparameters" in compiled(".")
+
+
+def test_results_gives_the_recorded_runs_without_torch_and_writes_nothing():
+    code = (
+        "import sys, gtbench; print(gtbench.results(['gcn', 'appnp'], 'cora').to_csv(index=False)); "
+        "assert 'torch' not in sys.modules and {'results', 'wrap', 'compare'} < set(dir(gtbench))"
+    )
+    expected = pd.read_csv(ROOT / "reports/runs.csv").query("model in ('gcn', 'appnp') and dataset == 'cora'")
+    found = pd.read_csv(io.StringIO(python("-c", code)))
+    pd.testing.assert_frame_equal(found, expected.reset_index(drop=True), check_dtype=False)
+    assert len(found) == 20 and not list(Path().iterdir())

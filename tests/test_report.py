@@ -72,24 +72,23 @@ def test_a_table_worked_by_hand(results):
     rows = [line for line in to_markdown(table).splitlines() if line.startswith("|")][2:]
     assert [re.sub("<sup>[a-z]+</sup>", "", row) for row in rows] == [
         "| Homophily | 0.82 | 0.74 |  |",
-        "| SGC | 81.00 ± 1.00 | 99.00 ± 0.00 (2/3 runs) | 3.0 |",
-        "| APPNP | <ins>90.00 ± 2.65</ins><sup>≈</sup> | **71.00 ± 1.00** | 2.0 |",
-        "| SwapGT | **92.00 ± 2.00** | <ins>66.00 ± 1.00</ins> | 1.0 |",
-        "| MLP | 21.00 ± 1.00<sup>‡</sup> | failed 1/3 | 4.0 |",
-        "| GCN | not run | not run |  |",
+        "| SGC | 81.00 ± 1.00 | 99.00 ± 0.00 (2/3 runs) |  |",
+        "| APPNP | <ins>90.00 ± 2.65</ins><sup>≈</sup> | **71.00 ± 1.00** | 1.5 |",
+        "| SwapGT | **92.00 ± 2.00** | <ins>66.00 ± 1.00</ins> | 1.5 |",
+        "| MLP | 21.00 ± 1.00<sup>‡</sup> | failed 1/3 |  |",
     ]
-    assert "Left out as unfinished: Citeseer, GCN." in table.notes[-1]
+    assert "Left out as unfinished: SGC, MLP." in table.notes[-1]
     assert "3 runs. Profile cpu, 32 trials a cell" in table.caption
     assert r"\underline{90.00 $\pm$ 2.65}\textsuperscript{$\approx$} & \textbf{71.00 $\pm$ 1.00}" in to_latex(table)
-    assert ranking(results, "sparse").columns == ["acm"]
+    assert ranking(results, "sparse").columns == ["acm", "citeseer"]
 
 
 def test_the_rival_is_the_best_on_validation_not_on_test(results):
     found = margins(results, SWAPGT, "sparse")
     assert [(margin.rival.model, margin.estimate.mean) for margin in found.values()] == [("sgc", 11), ("appnp", -5)]
     (sentence,) = findings(results, [], [])["Margins"]
-    assert "behind on Citeseer (−5.00 against APPNP); undecided on ACM (+2.00 against APPNP)" in sentence
-    assert "over 2 graphs is undecided: +3.00" in sentence and "4 rival cells" in sentence
+    assert "behind on Citeseer (−5.00 against APPNP); neither ahead nor behind on ACM (+2.00 against APPNP)" in sentence
+    assert "over 2 graphs is not significant: +3.00" in sentence
 
 
 def test_against_the_paper(results):
@@ -140,17 +139,17 @@ def test_study_effects_are_paired_with_the_unchanged_variant():
     assert study.effect("acm", "no CAL, p = 0.5").mean == pytest.approx(-3.2)
     (sentence,) = findings(results, [], [study])["Studies"]
     assert "‘no CAL, p = 0.5’ is worse, −3.20 [−3.40, −3.00]; ‘no CAL, p = 0’ is worse" in sentence
-    assert sentence.endswith("the rest are undecided.")
+    assert sentence.endswith("the rest do not differ significantly.")
 
 
-def test_a_caption_tells_the_stars_on_single_graphs_when_the_pooled_change_is_undecided():
+def test_a_caption_tells_the_stars_on_single_graphs_when_the_pooled_change_is_not_significant():
     def scores(cell):
         loss = (cell.variant == "no CAL, p = 0") * {"acm": 3, "citeseer": 12}[cell.dataset]
         return [(60 + run) * (1 - loss / 100) for run in range(5)]
 
     selection = {"models": ["swapgt"], "datasets": ["acm", "citeseer"], "splits": ["sparse"], "studies": ["cal"]}
     (study,) = study_results(made_up_results(scores, trials=0, runs=5, **selection))
-    assert study.result.startswith("Pooled over 2 graphs, no variant clearly differs")
+    assert study.result.startswith("Pooled over 2 graphs, no variant differs significantly")
     assert study.result.endswith("Graph by graph, ‘no CAL, p = 0’ differs on 2 graphs.")
 
 
@@ -176,7 +175,7 @@ def test_a_report_is_rebuilt_without_torch_or_data_to_the_same_bytes():
     code = "import sys; from gtbench.cli.main import main; sys.exit(main() or 'torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, "report", "--results", "store", "--reports", "second"], check=True)
     first, second = (
-        {path.relative_to(top): path.read_bytes() for path in Path(top).rglob("*.*")} for top in ("first", "second")
+        {path.relative_to(top): path.read_bytes() for path in Path(top).rglob("[!.]*.*")} for top in ("first", "second")
     )
     assert first == second
     tables = ("sparse", "datasets", "versus_paper", "published", "cost", "hyperparameters", "swap_t_sparse")
@@ -188,6 +187,38 @@ def test_a_report_is_rebuilt_without_torch_or_data_to_the_same_bytes():
         *(f"tables/{name}.{suffix}" for name in tables for suffix in ("tex", "md", "csv")),
         *(f"figures/{name}.{suffix}" for name in figures for suffix in ("pdf", "png", "csv")),
     }
+
+
+@pytest.mark.parametrize(
+    "name", ["README.md", "report.tex", "index.html", "runs.csv", "files.txt", "tables/sparse.tex"]
+)
+def test_a_report_replaces_no_file_of_the_users(name, command):
+    made_up_results(lambda cell: [75], models=["sgc"], datasets=["acm"], splits=["sparse"], runs=1)
+    (own := Path("out", name)).parent.mkdir(parents=True)
+    own.write_text("My own work\n")
+    status, _, errors = command("report --results store --runs 1 --reports out")
+    assert status == 2 and f"{own} was not written by gtbench" in errors and own.read_text() == "My own work\n"
+    own.unlink()
+    assert command("report --results store --runs 1 --reports out")[0] == 0
+    Path("out/.stamps").unlink()
+    assert command("report --results store --runs 1 --reports out")[0] == 0
+
+
+def test_a_users_file_is_told_before_any_training_and_by_every_command(command, workers):
+    made_up_results(lambda cell: [75], models=["sgc", "mlp"], datasets=["csbm"], splits=["dense"], profile="quick")
+    shared = "--profile quick --results store"
+    for name, line in {
+        "README.md": f"{shared} --models gcn --reports .",
+        "notes.md": f"table {shared} --split dense --out notes.md",
+        "pair.tex": f"compare sgc mlp {shared} --out pair.csv",
+        "refs.bib": "cite --out refs.bib",
+        "tables/speed.csv": "speed --models gcn --datasets csbm --reports .",
+        "ids.csv": f"predict {shared} --model sgc --dataset csbm --nodes all --out ids.csv",
+    }.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text("**My own** work")
+        status, _, errors = command(line)
+        assert (status, Path(name).read_text(), workers) == (2, "**My own** work", []) and name in errors
 
 
 def test_files_that_a_report_no_longer_has_are_set_aside_and_a_users_own_stay(capsys):

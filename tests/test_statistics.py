@@ -1,4 +1,6 @@
 import math
+from functools import cache
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ from hypothesis import given, strategies
 from scipy import stats
 
 from gtbench.analysis import statistics
-from gtbench.analysis.statistics import Estimate
+from gtbench.analysis.statistics import ColumnTest, Estimate
 
 
 def test_mean_and_deviation():
@@ -43,6 +45,64 @@ def test_pooling_counts_each_graph_once():
 def test_holm_by_hand():
     assert statistics.holm([0.04, 0.01, 0.03, 0.005]) == pytest.approx([0.06, 0.03, 0.06, 0.02])
     assert statistics.holm([0.02, math.nan, 0.02, 0.9]) == pytest.approx([0.08, 1, 0.08, 1])
+
+
+def by_run(table):
+    return [dict(enumerate(row)) for row in table.tolist()]
+
+
+def significant_pairs(table):
+    """By the test's limits, which is fast. `test_the_limits_are_the_test` ties them to it."""
+    differences, test = table[:, None] - table, ColumnTest.of(by_run(table))
+    own, means = differences.var(axis=2, ddof=1), abs(differences.mean(axis=2)) * table.shape[1] ** 0.5
+    pooled_limit, own_limit = limits_of(*table.shape)
+    return (means > pooled_limit * np.maximum(own, test.variance) ** 0.5) | (means > own_limit * own**0.5)
+
+
+@cache
+def limits_of(models, runs):
+    return ColumnTest(models, 0).limits(runs)
+
+
+@pytest.mark.parametrize("runs", [5, 10])
+@pytest.mark.parametrize(
+    "spreads",
+    [[0.7] * 24, np.geomspace(0.3, 3, 24), [5] + [0.5] * 23, [3] * 3 + [0.5] * 21, [3] * 6 + [0.5] * 18, [3, 1, 1, 1]],
+    ids=["equal", "tenfold", "one wild", "three wild", "six wild", "four models"],
+)
+def test_equal_models_differ_in_at_most_one_column_of_twenty(spreads, runs):
+    generator = np.random.RandomState(0)
+    tables = 80 + 2 * generator.randn(2000, 1, runs) + generator.randn(2000, len(spreads), runs) * np.c_[spreads]
+    assert np.mean([significant_pairs(table).any() for table in tables]) <= 0.05
+
+
+@pytest.mark.parametrize(("runs", "spreads", "share"), [(10, (0.3, 0.8), 0.95), (5, (0.2, 0.5), 0.9)])
+def test_a_model_that_is_two_points_ahead_is_found(runs, spreads, share):
+    generator, found = np.random.RandomState(0), []
+    for _ in range(300):
+        table = 80 + 2 * generator.randn(runs) + generator.randn(24, runs) * generator.uniform(*spreads, (24, 1))
+        table[0] += 2
+        found.append(significant_pairs(table)[0, 1:].mean())
+    assert np.mean(found) > share
+
+
+@pytest.mark.parametrize("models", [2, 3, 12])
+def test_the_limits_are_the_test(models):
+    generator, signs = np.random.RandomState(1), []
+    for _ in range(8):
+        table = generator.randn(models, 6) * np.geomspace(0.05, 2, models)[:, None] + 2 * generator.randn(models, 1)
+        rows, test = by_run(table), ColumnTest.of(by_run(table))
+        signs.append([[test.test(first, second).sign != 0 for second in rows] for first in rows])
+        assert signs[-1] == significant_pairs(table).tolist()
+    assert 0 < np.mean(signs) < 1 - 1 / models
+
+
+def test_the_pooled_variance_and_the_range_agree_with_plain_calculations():
+    table = np.random.RandomState(0).randn(5, 7)
+    pairs = [np.var(first - second, ddof=1) for first, second in combinations(table, 2)]
+    assert ColumnTest.of(by_run(table)).variance == pytest.approx(np.mean(pairs))
+    for case in ((3.5, 3, 8), (7, 24, 8), (6, 24, 18), (20, 25, 2)):
+        assert statistics.range_tail(*case) == pytest.approx(stats.studentized_range.sf(*case), rel=2e-3)
 
 
 def test_ranks_and_friedman_by_hand():

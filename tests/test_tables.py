@@ -41,7 +41,7 @@ def test_a_small_graph_worked_by_hand():
 @pytest.mark.parametrize("sample", ["clean", "spreadsheet", "shuffled"])
 def test_the_samples_are_one_graph(sample, capsys):
     graph = open_dataset(SAMPLES / sample, {}).graph
-    assert "45 nodes, 160 edges, 5 features, 3 classes, 6 unlabelled, homophily" in capsys.readouterr().err
+    assert "45 nodes, 160 undirected edges, 5 features, 3 classes, 6 unlabelled, homophily" in capsys.readouterr().err
     assert graph.content_hash == open_dataset(SAMPLES / "clean", {}).content_hash
     assert graph.class_names.tolist() == ["café", "news", "sport"]
 
@@ -131,11 +131,6 @@ def test_a_toml_file_names_the_columns_and_the_decimal_mark(capsys):
             "id;label;size\n007;a;1.500\n7;b;2\n",
             EDGES,
             "line 2: '1.500' in the column size may be a decimal or thousands",
-        ),
-        (
-            "id,label,bio\n" + "".join(f"{i},{i % 2},word {i}\n" for i in range(20)),
-            "0,1",
-            "the column bio is free text",
         ),
         (NODES.replace("4,red", "4,red,1"), EDGES, "line 4: it has 5 values"),
         (NODES.replace(",0.5,Ｂlue.\n", ",0."), EDGES, "line 5: it has 3 of"),

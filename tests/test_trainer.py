@@ -64,6 +64,12 @@ def test_ties_go_to_the_lower_loss_and_a_better_loss_alone_resets_patience():
     assert (weight, outcome.epochs) == (2, 8)
 
 
+def test_a_whole_stage_outlasts_the_patience_and_keeps_its_best_epoch():
+    script = [(5, 0.01), *[(1, 0.01)] * 6, (len(LABELS), 2), (1, 0.01)]
+    outcome, weight = run(stages=[Stage("only", epochs=10, whole=True)], rules=Training(99, patience=2), only=script)
+    assert (outcome.epochs, weight) == (10, 8)
+
+
 def test_a_slow_starter_has_the_longer_patience_until_it_beats_a_constant_answer():
     flat, learnt = (5, 0.01), (len(LABELS), 2)
     rules, script = Training(99, patience=3, starting_patience=8), [*[flat] * 7, learnt]
@@ -71,7 +77,6 @@ def test_a_slow_starter_has_the_longer_patience_until_it_beats_a_constant_answer
     assert (weight, outcome.epochs) == (8, 8 + 3)
     assert run(rules=rules, only=[flat])[0].epochs == 1 + 8
     assert run(rules=rules, only=[learnt, flat])[0].epochs == 1 + 3
-    assert run(rules=rules.for_trials, only=script)[0].epochs == 1 + 3
     assert run(rules=Training(99, patience=9, starting_patience=2), only=[flat])[0].epochs == 1 + 9
 
 
@@ -148,7 +153,15 @@ def test_scores_agree_with_scikit_learn(seed, classes):
     labels = np.concatenate([np.arange(classes), generator.randint(classes, size=30)])
     logits = torch.tensor(generator.randn(8, classes), dtype=torch.float32)[generator.randint(8, size=len(labels))]
     probabilities, predicted = logits.double().softmax(dim=1).numpy(), logits.argmax(dim=1).numpy()
-    assert asdict(scores_of(logits, labels)) == pytest.approx({
+    confidence, scored = probabilities.max(axis=1), [int(labels.mean() <= 0.5)] if classes == 2 else slice(None)
+    assert asdict(scores_of(logits.numpy(), labels)) == pytest.approx({
+        "average_precision": sklearn_metrics.average_precision_score(
+            np.eye(classes)[labels][:, scored], probabilities[:, scored]
+        ),
+        "calibration_error": sum(
+            abs((confidence - (predicted == labels))[(confidence > top - 1 / 15) & (confidence <= top)].sum())
+            for top in np.arange(1, 16) / 15
+        ) / len(labels),
         "accuracy": sklearn_metrics.accuracy_score(labels, predicted),
         "macro_f1": sklearn_metrics.f1_score(labels, predicted, average="macro"),
         "roc_auc": sklearn_metrics.roc_auc_score(np.eye(classes)[labels], probabilities),

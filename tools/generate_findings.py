@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from gtbench._files import shipped
-from gtbench.analysis.comparisons import contenders, margins, mean_score
-from gtbench.analysis.published import figures_for
+from gtbench.analysis.comparisons import contenders, margins
+from gtbench.analysis.gaps import known_gaps
 from gtbench.analysis.results import Results, load_results
 from gtbench.analysis.statistics import Estimate, pooled
 from gtbench.protocol.profile import load_profile
@@ -22,16 +22,16 @@ def _number(value: float) -> str:
 
 
 def _points(estimate: Estimate) -> str:
-    return _number(estimate.mean) + r"\*" * abs(estimate.sign)
+    return _number(estimate.mean) + (r"\*" if estimate.sign else "")
 
 
 def _with_interval(estimate: Estimate | None) -> str:
     return f"{_points(estimate)} [{_number(estimate.low)}, {_number(estimate.high)}]" if estimate else ""
 
 
-def _markdown(rows: list[list[str]]) -> str:
+def _markdown(rows: list[list[str]], alignment: str = "--:") -> str:
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([lines[0], "|---|" + "--:|" * (len(rows[0]) - 1), *lines[1:]]) + "\n"
+    return "\n".join([lines[0], "|---|" + f"{alignment}|" * (len(rows[0]) - 1), *lines[1:]]) + "\n"
 
 
 def _margins(results: Results) -> str:
@@ -55,7 +55,7 @@ def _decided(results: Results, study: StudyResult, variant: str) -> list[str]:
 
 def _parts(results: Results) -> str:
     studies = {(study.name, study.split): study for study in study_results(results)}
-    lines = [["Change", *(f"{split.title()}, pooled" for split in _SPLITS), "Decided on single graphs"]]
+    lines = [["Change", *(f"{split.title()}, pooled" for split in _SPLITS), "Significant on single graphs"]]
     for name in _PARTS:
         found = [studies.get((name, split)) for split in _SPLITS]
         for variant in studies[name, "sparse"].pooled:
@@ -67,20 +67,20 @@ def _parts(results: Results) -> str:
     return _markdown(lines)
 
 
-def _flickr(results: Results) -> str:
-    column, lines = ("flickr", "sparse"), [["Sparse Flickr", "Ours", "Paper"]]
-    means = {row: mean_score(cell) for row, cell in results.complete(results.rows("sparse"), *column).items()}
-    for row in sorted(means, key=means.__getitem__, reverse=True):
-        if figures := figures_for(results, row, *column):
-            lines.append([row.display, f"{means[row]:.1f}", f"{figures[0].mean:.1f}"])
-    return _markdown(lines)
+def _gaps() -> str:
+    lines = [["Split", "Graphs", "Models", "Cause"]]
+    for gap in known_gaps().gaps:
+        models = ", ".join(f"`{model}`" for model in gap.models) if len(gap.models) < 5 else f"{len(gap.models)} models"
+        settings = " at its authors' settings" if gap.study else ""
+        lines.append([gap.split, ", ".join(gap.datasets), models + settings, gap.reason])
+    return _markdown(lines, "---")
 
 
 def page() -> str:
     """The page as it stands, with a fresh table under each `<!-- name -->`."""
     store = Store([shipped("results")])
     results = load_results(store, store.protocols[load_profile("cpu").protocol().identity])
-    tables = {"margins": _margins(results), "flickr": _flickr(results), "parts": _parts(results)}
+    tables = {"margins": _margins(results), "gaps": _gaps(), "parts": _parts(results)}
     text = PAGE.read_text(encoding="utf-8")
     return re.sub(r"(<!-- (.+) -->\n\n)(?:\|.*\n)+", lambda match: match[1] + tables[match[2]], text)
 

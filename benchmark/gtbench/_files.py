@@ -18,7 +18,7 @@ PACKAGE = Path(__file__).resolve().parent
 
 
 def shipped(folder: str) -> Path:
-    """`models`, `datasets`, `results` or `docs`: in the package when installed from a wheel, else in the checkout."""
+    """`models`, `datasets`, `results` or the README: in the package if installed from a wheel, else in the checkout."""
     installed = PACKAGE / "builtin"
     return (installed if installed.is_dir() else PACKAGE.parents[1]) / folder
 

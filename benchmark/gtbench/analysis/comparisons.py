@@ -27,7 +27,7 @@ def merit_on(cell: CellResult, part: str) -> tuple[float, float]:
 def compare(results: Results, first: Row, second: Row, dataset: str, split: str) -> Estimate:
     """first − second, tested among all of the column's models. So a pair has one verdict, wherever it is shown."""
     cells = results.complete([first, second], dataset, split)
-    return results.tukey(dataset, split).test(cells[first].pairable, cells[second].pairable)
+    return results.test_of(dataset, split).test(cells[first].pairable, cells[second].pairable)
 
 
 @dataclass(frozen=True)

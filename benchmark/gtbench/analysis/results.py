@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from gtbench._files import builtin_names, table_order
 from gtbench._messages import notice
-from gtbench.analysis.statistics import Tukey
+from gtbench.analysis.statistics import ColumnTest
 from gtbench.data.cache import Arrays
 from gtbench.data.catalog import registered_datasets
 from gtbench.data.description import DatasetDescription
@@ -118,7 +118,7 @@ class Results:
         self.cells = [CellResult(runs, trials.get(key, none)) for key, runs in self.runs.groupby(CELL, sort=False)]
         self._cells = {(cell.model, cell.study, cell.dataset, cell.split): cell for cell in self.cells}
         self._rows = {(cell.model, cell.study, cell.split) for cell in self.cells}
-        self._tests: dict[tuple[str, str], Tukey] = {}
+        self._tests: dict[tuple[str, str], ColumnTest] = {}
         self.metrics = {cell.dataset: cell.metric for cell in self.cells}
         self.splits = sorted({cell.split for cell in self.cells}, key=lambda split: SplitKind.of(split).order)
 
@@ -145,7 +145,7 @@ class Results:
         if prefix or score:  # what these two say is of the tuned model, and of its own metric
             runs = runs.assign(metric=score or runs["metric"], constant=-math.inf, hit_limit=False)
         lacks = [math.isnan(runs.at[label, f"test_{metric}"]) for label, metric in runs["metric"].items()]
-        runs.loc[(runs["status"] == "complete") & lacks, "status"] = NOT_RUN
+        runs.loc[(runs["status"] == "complete") & pd.Series(lacks, runs.index), "status"] = NOT_RUN
         return dataclasses.replace(self, runs=runs)
 
     def metric(self, split: str | None = None) -> str:
@@ -214,10 +214,10 @@ class Results:
         cells = {row: self.cell(row, dataset, split) for row in rows}
         return {row: cell for row, cell in cells.items() if cell and cell.status == "complete"}
 
-    def tukey(self, dataset: str, split: str) -> Tukey:
+    def test_of(self, dataset: str, split: str) -> ColumnTest:
         if (dataset, split) not in self._tests:
             cells = self.complete(self.rows(split), dataset, split).values()
-            self._tests[dataset, split] = Tukey.of([cell.pairable for cell in cells] or [{}])
+            self._tests[dataset, split] = ColumnTest.of([cell.pairable for cell in cells] or [{}])
         return self._tests[dataset, split]
 
     def main_cells(self) -> list[CellResult]:
@@ -274,6 +274,8 @@ def load_results(
     datasets |= {name: replace(one, field=known[name].field) for name, one in datasets.items() if one.builtin}
     if is_earlier(protocol):
         protocol = replace(protocol, profile=f"{protocol.profile} (an earlier protocol)")
+    else:
+        protocol = replace(protocol, description=load_profile(protocol.profile).description)
     models = {name: models[name] for name in sorted(models, key=lambda name: table_order(name, "models"))}
     datasets = {name: datasets[name] for name in sorted(datasets, key=lambda name: table_order(name, "datasets"))}
     studies = {

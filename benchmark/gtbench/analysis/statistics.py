@@ -7,11 +7,12 @@ from functools import cache
 from typing import TypeVar
 
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 Key = TypeVar("Key")
 LEVEL = 0.05
-RULE = "Tukey's test on paired runs, over all models of the column, at 0.05"
+RULE = "Tukey's and Bonferroni's tests on paired runs, over all models of the column, together at 0.05"
+TUKEYS_SHARE = 0.8  # of that level
 _ROUNDING = 9  # scores are ratios of counts, so what differs beyond this is rounding
 
 
@@ -65,19 +66,21 @@ def paired(first: Mapping[int, float], second: Mapping[int, float]) -> Estimate:
 
 
 @dataclass(frozen=True)
-class Tukey:
+class ColumnTest:
     """The test of any two models of a column. If all are equal, at most 5% of columns show a significant difference.
 
-    Tukey's own test pools the error, and finds false differences in over a third of columns where a few models vary
-    more than the rest. So a pair keeps its own variance if that is larger, and the degrees of freedom are only those
-    of two pairs. The promise rests on simulation, which the tests repeat. With two models, it is the paired t-test.
+    Tukey's test pools the error, and finds false differences in over a third of columns where a few models vary more
+    than the rest. So a pair keeps its own variance if that is larger, and the degrees of freedom are only those of two
+    pairs. That part of the promise rests on simulation, which the tests repeat. Those few models would also hide a
+    steady difference between two others, so a fifth of the level goes to each pair's own t-test, with Bonferroni's
+    correction. With two models, all this is the paired t-test.
     """
 
     models: int
     variance: float  # of a pair's differences, as a mean over all pairs
 
     @classmethod
-    def of(cls, scores: Sequence[Mapping[int, float]]) -> "Tukey":
+    def of(cls, scores: Sequence[Mapping[int, float]]) -> "ColumnTest":
         runs = sorted(set.intersection(*map(set, scores)))
         if len(scores) < 2 or len(runs) < 2:
             return cls(max(2, len(scores)), 0)
@@ -91,7 +94,17 @@ class Tukey:
         if self.models == 2 or runs < 2 or variance == 0:
             return replace(estimate, p_corrected=estimate.p)
         statistic = abs(estimate.mean) * math.sqrt(2 * runs / variance)
-        return replace(estimate, p_corrected=range_tail(statistic, self.models, 2 * (runs - 1)))
+        pooled_p = range_tail(statistic, self.models, 2 * (runs - 1)) / TUKEYS_SHARE
+        own_p = estimate.p * math.comb(self.models, 2) / (1 - TUKEYS_SHARE)
+        return replace(estimate, p_corrected=min(pooled_p, own_p, 1))
+
+    def limits(self, runs: int) -> tuple[float, float]:
+        """What a mean must pass, in standard errors: those of the larger variance, or those of the pair's own."""
+        if self.models == 2:
+            return (float(special.stdtrit(runs - 1, 1 - LEVEL / 2)),) * 2
+        pooled = optimize.brentq(lambda q: range_tail(q, self.models, 2 * (runs - 1)) - LEVEL * TUKEYS_SHARE, 1, 100)
+        own = special.stdtrit(runs - 1, 1 - LEVEL * (1 - TUKEYS_SHARE) / math.comb(self.models, 2) / 2)
+        return pooled / math.sqrt(2), float(own)
 
 
 def range_tail(statistic: float, count: int, freedom: int) -> float:

@@ -96,7 +96,7 @@ def methods(cited: Cited) -> str:
     if outside := [one.display for one in cited.models if one.external]:
         plain.append(f"The predictions of {listed(outside)} were made elsewhere, so only the splits apply to them.")
     plain.append(f"We report the mean and standard deviation of the test {_metrics(cited)}.")
-    plain.append(f"Differences on a graph are tested by {RULE}; a pair keeps its own variance where that is larger.")
+    plain.append(f"Differences on a graph are tested by {RULE}.")
     return "\n".join([MARK, *sentences, *map(latex_text, plain)]) + "\n"
 
 

@@ -12,7 +12,7 @@ from gtbench.analysis.results import Results, Row
 from gtbench.analysis.statistics import signed
 from gtbench.report.studies import StudyResult
 
-_VERDICTS = {1: "ahead", -1: "behind", 0: "not significantly apart"}
+_VERDICTS = {1: "ahead", -1: "behind", 0: "neither ahead nor behind"}
 _MARGINS = {1: "above zero", -1: "below zero", 0: "not significant"}
 _CHANGES = {1: "grows", -1: "shrinks", 0: "does not change significantly"}
 

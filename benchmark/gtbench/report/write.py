@@ -82,7 +82,7 @@ def write_report(results: Results, folder: Path, earlier: Sequence[str] = ()) ->
         "explored": explorer_data(results, slices),
         "facets": FACETS,
         "slices": SLICES,
-        "manual": _link(shipped("docs") / "README.md", folder),
+        "manual": _link(shipped("README.md"), folder),
     }
     files |= {name: _templates().get_template(f"{name}.jinja").render(context).encode() for name in _DOCUMENTS}
     claim(folder, listed)

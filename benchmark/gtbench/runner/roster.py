@@ -23,7 +23,7 @@ class Roster:
     broken: list[Path]  # files of selected models that failed to load
 
 
-def roster_of(selection: Selection, profile: Profile) -> Roster:
+def roster_of(selection: Selection, profile: Profile, needs_data: bool = True) -> Roster:
     registry = Registry.discover(selection.plugins)
     for reason in registry.broken.values():
         notice(reason)
@@ -32,14 +32,15 @@ def roster_of(selection: Selection, profile: Profile) -> Roster:
     for wanted in selection.datasets or dict.fromkeys(profile.datasets + profile.official + profile.further):
         dataset = open_dataset(wanted, known) if selection.datasets else known[wanted]
         try:
-            content = dataset.content_hash
+            content = dataset.content_hash if needs_data else None
         except UnavailableError as error:
             if selection.datasets:
                 raise
             notice(f"{error}. It is left out")
             continue
         if kinds := _splits(selection, profile, dataset):
-            if datasets.setdefault(dataset.name, dataset).content_hash != content:
+            first = datasets.setdefault(dataset.name, dataset)
+            if needs_data and first.content_hash != content:
                 raise GtbenchError(f"two different graphs are called {dataset.name}; rename one")
             splits[dataset.name] = kinds
     if selection.splits == ["given"] and not datasets:

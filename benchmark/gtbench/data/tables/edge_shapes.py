@@ -65,7 +65,7 @@ def as_neighbours(table: Table, heading: list[str], ids: pa.Array, nodes_path: P
     sizes, is_once = np.bincount(rows), len(table.column(0).unique()) == len(table)
     is_ragged = sizes.min() < sizes.max() and (is_once or np.ptp(sizes) > 1)
     if (
-        sizes.max() < 2
+        sizes.max() < 3
         or not (is_ragged or (is_once and sizes.max() > _WIDEST_PAIRS))
         or (numbers_of(texts, ids) < 0).mean() > 0.05
     ):

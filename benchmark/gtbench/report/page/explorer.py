@@ -1,14 +1,13 @@
 """The numbers from which the page works out any slice of the leaderboard, and any two models side by side."""
 
 import json
-import math
 from typing import Any
 
-from scipy import optimize, special
+from scipy import special
 
 from gtbench.analysis.leaderboard import FACETS, Board, Column, columns_of
 from gtbench.analysis.results import Results
-from gtbench.analysis.statistics import LEVEL, range_tail
+from gtbench.analysis.statistics import LEVEL
 from gtbench.report.markup import plain_text
 from gtbench.report.tables.details import scaled_runs
 
@@ -35,10 +34,8 @@ def explorer_data(results: Results, boards: list[Board]) -> str:
 
 
 def _of_column(results: Results, column: Column, seconds: dict[Any, float]) -> dict[str, Any]:
-    test, cells = results.tukey(column.dataset, column.split), column.cells
-    freedom = max(1, min(len(cell.pairable) for cell in cells.values()) - 1)
-    quantile = float(special.stdtrit(freedom, 1 - LEVEL / 2))
-    limit = optimize.brentq(lambda q: range_tail(q, test.models, 2 * freedom) - LEVEL, 1, 100) / math.sqrt(2)
+    test, cells = results.test_of(column.dataset, column.split), column.cells
+    runs = max(2, min(len(cell.pairable) for cell in cells.values()))
     times = {model: seconds.get((column.dataset, column.split, model)) for model in cells}
     return {
         "title": f"{results.heading(column.dataset)}, {column.split}",
@@ -48,7 +45,7 @@ def _of_column(results: Results, column: Column, seconds: dict[Any, float]) -> d
         "paired": {model: [round(one, 4) for one in cell.pairable.values()] for model, cell in cells.items()},
         "seconds": {model: round(max(0.01, time), 2) for model, time in times.items() if time is not None},
         # For an interval, and for the test: a mean over its standard error must pass these.
-        "quantile": round(quantile, 4),
-        "limit": round(quantile if test.models == 2 else limit, 4),
+        "quantile": round(float(special.stdtrit(runs - 1, 1 - LEVEL / 2)), 4),
+        "limits": [round(limit, 4) for limit in test.limits(runs)],
         "variance": round(test.variance, 6),
     }

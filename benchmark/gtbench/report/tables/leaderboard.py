@@ -23,8 +23,8 @@ SLICES = {
 }
 VARIANTS_NOTE = (
     "The default is a model's first configuration, untuned. The ensemble is the mean of the probabilities of each "
-    "run's best three trials. In the vote, each run's three best models on validation answer together. Every Elo comes from "
-    "games against the tuned models."
+    "run's best three trials. In the vote, each run's three best models on validation answer together. "
+    "Every Elo comes from games against the tuned models."
 )
 
 

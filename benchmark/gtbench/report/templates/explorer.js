@@ -50,7 +50,8 @@ function duel() {
     const [lead, runs] = [mean(differences), differences.length];
     const variance = (mean(differences.map((value) => (value - lead) ** 2)) * runs) / (runs - 1);
     const half = column.quantile * Math.sqrt(variance / runs);
-    const isSignificant = Math.abs(lead) > column.limit * Math.sqrt(Math.max(variance, column.variance) / runs) + 1e-9;
+    const errors = [Math.max(variance, column.variance), variance].map((one) => Math.sqrt(one / runs));
+    const isSignificant = errors.some((error, test) => Math.abs(lead) > column.limits[test] * error + 1e-9);
     const scores = [a, b].map((model) => mean(column.scores[model])).map((score) => [score.toFixed(2), score]);
     const interval = runs > 1 ? `${signed(lead - half)} to ${signed(lead + half)}` : "";
     const ahead = isSignificant ? (lead > 0 ? first : second) : "";
