@@ -55,9 +55,11 @@ class ACMGCN(Model):
         "Configurations are ranked on validation data; the original search ranks them by test accuracy.",
     )
     starts = (
+        ACMGCNConfig(features="row", lr=0.099, dropout=0.65),
+        ACMGCNConfig(features="row", lr=0.0052, weight_decay=0, dropout=0.44),
+        ACMGCNConfig(features="row", lr=0.025, weight_decay=5e-5, dropout=0.89),
         ACMGCNConfig(features="row", weight_decay=5e-6),
-        ACMGCNConfig(features="row", lr=0.05, dropout=0.7, weight_decay=5e-4),
-        ACMGCNConfig(dropout=0.5, weight_decay=5e-3),
+        ACMGCNConfig(features="row", lr=0.05, dropout=0.7),
     )
     revision = 1
 

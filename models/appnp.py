@@ -37,7 +37,13 @@ class APPNP(Model):
         "The number of hops is searched; the authors use 10.",
         "Every node is kept, not only the largest component.",
     )
-    starts = (APPNPConfig(features="row"), APPNPConfig(features="raw"), APPNPConfig(alpha=0.9))
+    starts = (
+        APPNPConfig(),
+        APPNPConfig(dropout=0.1, hops=1, alpha=0.05),
+        APPNPConfig(features="row", weight_decay=0.005, edge_dropout=0.5, output_decay=False),
+        APPNPConfig(lr=0.0072, weight_decay=0, hidden=128, dropout=0.31, alpha=0.29),
+        APPNPConfig(lr=0.011, weight_decay=5e-6, alpha=0.2),
+    )
     revision = 1
     plain_form = PlainAPPNP
     stock_forms = (StockAPPNP, SparseStockAPPNP)

@@ -59,9 +59,11 @@ class BMGCN(Model):
         "Both stages stop by the benchmark's rule, and the losses use log-softmax.",
     )
     starts = (
+        BMGCNConfig(features="row", lr=0.038, weight_decay=5e-6, layers=2, dropout=0.73, alpha=1, beta=1),
+        BMGCNConfig(lr=0.006, weight_decay=5e-6, hidden=128, dropout=0.43, alpha=3.8, beta=4),
+        BMGCNConfig(lr=0.016, weight_decay=0.005, layers=2, dropout=0.11, alpha=3.2),
+        BMGCNConfig(lr=0.0013, weight_decay=0.0001, dropout=0.5, alpha=3.9),
         BMGCNConfig(),
-        BMGCNConfig(features="row", lr=0.02, weight_decay=5e-6),
-        BMGCNConfig(layers=2, beta=4.0, dropout=0.5, lr=0.01),
     )
     stages = ("soft labels", "all")
     revision = 1

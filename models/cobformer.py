@@ -119,9 +119,13 @@ class CoBFormer(Model):
         "Padding counts in neither a cluster's mean nor the loss; in the original it counts in both.",
     )
     starts = (
+        CoBFormerConfig(lr=0.0034, weight_decay=0.001, gcn_weight_decay=0.0005, alpha=0.99, tau=0.62),
         CoBFormerConfig(),
-        CoBFormerConfig(features="row", lr=0.02, weight_decay=5e-6, gcn_weight_decay=5e-6),
-        CoBFormerConfig(alpha=1.0, gcn_weight_decay=5e-4),
+        CoBFormerConfig(lr=0.01, gcn_weight_decay=0.001, heads=4, clusters=112, alpha=0.7, tau=0.3),
+        CoBFormerConfig(lr=0.044, weight_decay=0.01, gcn_weight_decay=5e-6, clusters=224, alpha=1, tau=0.42),
+        CoBFormerConfig(
+            features="row", lr=0.0051, weight_decay=0.01, gcn_weight_decay=0, heads=2, alpha=0.82, tau=0.34
+        ),
     )
     required_packages = ("pymetis",)
     revision = 2

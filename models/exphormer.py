@@ -108,7 +108,24 @@ class Exphormer(Model):
         "The warm-up is one step ahead of the original's, whose first step has a learning rate of nearly zero.",
         "`input_dropout` is searched. The original has none, and without it memorises a small training set.",
     )
-    starts = (ExphormerConfig(), ExphormerConfig(features="row", lr=3e-3), ExphormerConfig(layers=1, dropout=0.6))
+    starts = (
+        ExphormerConfig(
+            lr=0.0032,
+            weight_decay=1e-5,
+            hidden=80,
+            layers=3,
+            permutations=4,
+            input_dropout=0.9,
+            dropout=0.48,
+            decay_epochs=400,
+        ),
+        ExphormerConfig(lr=0.01, input_dropout=0.5, decay_epochs=150),
+        ExphormerConfig(
+            lr=0.0094, hidden=80, layers=1, permutations=1, input_dropout=0.9, dropout=0.64, decay_epochs=150
+        ),
+        ExphormerConfig(lr=0.01, input_dropout=0.9, decay_epochs=150),
+        ExphormerConfig(),
+    )
     stages = (Stage("main", epochs="decay_epochs"),)
     revision = 1
 

@@ -37,9 +37,22 @@ class FAGCN(Model):
         "can saturate at the wrong one where labels are few.",
     )
     starts = (
-        FAGCNConfig(features="row", weight_decay=1e-3),
-        FAGCNConfig(features="row", lr=0.025, weight_decay=0),
-        FAGCNConfig(hidden=64, layers=2, epsilon=0.7, weight_decay=5e-3),
+        FAGCNConfig(
+            features="row",
+            lr=0.021,
+            weight_decay=5e-6,
+            hidden=64,
+            layers=2,
+            epsilon=0.22,
+            dropout=0.5,
+            positive_gates=True,
+        ),
+        FAGCNConfig(lr=0.014, hidden=64, layers=8, epsilon=0.29, dropout=0.078, positive_gates=True),
+        FAGCNConfig(
+            lr=0.0083, weight_decay=0.005, hidden=64, layers=3, epsilon=0.68, dropout=0.55, positive_gates=True
+        ),
+        FAGCNConfig(features="row", weight_decay=0.001, positive_gates=True),
+        FAGCNConfig(features="row", weight_decay=5e-5, hidden=32, layers=2, dropout=0.5),
     )
     revision = 1
 

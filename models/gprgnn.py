@@ -31,7 +31,13 @@ class GPRGNN(Model):
         "ICLR 2021, arXiv 2006.07988."
     )
     departures = ("γ is float32, and always starts from PageRank weights; the random starts are not searched.",)
-    starts = (GPRGNNConfig(features="row"), GPRGNNConfig(features="raw"), GPRGNNConfig(alpha=0.9))
+    starts = (
+        GPRGNNConfig(lr=0.011, weight_decay=5e-5, dropout=0.16, propagation_dropout=0.19, alpha=0.45),
+        GPRGNNConfig(alpha=0.9),
+        GPRGNNConfig(features="row"),
+        GPRGNNConfig(lr=0.0066, weight_decay=0.0001, dropout=0.47, propagation_dropout=0.52, alpha=0.73),
+        GPRGNNConfig(lr=0.0046, weight_decay=0.0001, dropout=0.45, propagation_dropout=0.24, alpha=0.54),
+    )
     revision = 1
 
     def __init__(self, graph: Graph, config: GPRGNNConfig) -> None:

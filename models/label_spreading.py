@@ -65,7 +65,13 @@ class LabelPropagation(Model):
     family = "control"
     citation = CITATION
     departures = DEPARTURES
-    starts = (PropagationConfig(), PropagationConfig(0.5, "symmetric"), PropagationConfig(0.99, "symmetric"))
+    starts = (
+        PropagationConfig(alpha=0.73),
+        PropagationConfig(alpha=0.99),
+        PropagationConfig(alpha=0.5, operator="symmetric"),
+        PropagationConfig(),
+        PropagationConfig(alpha=0.99, operator="symmetric"),
+    )
     revision = 1
 
     @cached_property
@@ -103,15 +109,41 @@ class CorrectAndSmooth(Model):
         "Validation sees the corrected and smoothed scores; the original picks the epoch by the bare MLP.",
     )
     starts = (
-        CorrectAndSmoothConfig(),
-        CorrectAndSmoothConfig(features="row", lr=0.02, weight_decay=5e-6),
         CorrectAndSmoothConfig(
-            correction="fixed",
-            correction_alpha=0.1,
-            correction_operator="symmetric",
-            smoothing_alpha=0.1,
+            lr=0.0068,
+            weight_decay=0.0001,
+            input_dropout=0.57,
+            dropout=0.71,
+            scale=0.3,
+            correction_alpha=0.96,
+            correction_operator="column",
+            smoothing_alpha=0.77,
             smoothing_operator="symmetric",
         ),
+        CorrectAndSmoothConfig(),
+        CorrectAndSmoothConfig(
+            lr=0.014,
+            weight_decay=5e-5,
+            input_dropout=0.085,
+            dropout=0.37,
+            correction="fixed",
+            scale=3.1,
+            correction_alpha=0.87,
+            correction_operator="symmetric",
+            smoothing_alpha=0.33,
+        ),
+        CorrectAndSmoothConfig(
+            lr=0.0025,
+            weight_decay=0.0001,
+            hidden=64,
+            input_dropout=0.63,
+            dropout=0.52,
+            scale=2.4,
+            correction_alpha=0.63,
+            smoothing_alpha=0.69,
+            smoothing_operator="symmetric",
+        ),
+        CorrectAndSmoothConfig(weight_decay=0, input_dropout=0, layers=3, batch_norm=True),
     )
     revision = 1
 

@@ -42,7 +42,13 @@ class LINKX(Model):
         "NeurIPS 2021, arXiv 2110.14446."
     )
     departures = ("The adjacency is undirected on every graph; the original keeps some graphs' directions.",)
-    starts = (LINKXConfig(), LINKXConfig(features="row"), LINKXConfig(hidden=32, layers=1))
+    starts = (
+        LINKXConfig(lr=0.0028, weight_decay=1e-5, layers=1, dropout=0.34),
+        LINKXConfig(lr=0.012, hidden=64, layers=1, dropout=0.34),
+        LINKXConfig(hidden=32, layers=1),
+        LINKXConfig(lr=0.041, weight_decay=1e-5, hidden=16, layers=4, node_layers=2, dropout=0.46),
+        LINKXConfig(),
+    )
     revision = 1
 
     def __init__(self, graph: Graph, config: LINKXConfig) -> None:

@@ -39,9 +39,11 @@ class NAGphormer(TokenTransformer):
         *TokenTransformer.departures,
     )
     starts = (
-        NAGphormerConfig(dropout=0.3),
-        NAGphormerConfig(features="row", lr=5e-3, hops=3),
-        NAGphormerConfig(hops=2, eigenvectors=0),
+        NAGphormerConfig(lr=0.0092, weight_decay=0.001, dropout=0.4, hops=6, eigenvectors=0),
+        NAGphormerConfig(lr=0.0072, weight_decay=0.1, dropout=0.39, hops=6),
+        NAGphormerConfig(features="row", lr=0.0078, weight_decay=0.1, dropout=0.29, hops=4, eigenvectors=15),
+        NAGphormerConfig(lr=0.0098, weight_decay=0.1, heads=1, dropout=0.26, hops=6, eigenvectors=0),
+        NAGphormerConfig(hops=3, eigenvectors=10),
     )
     revision = 2
     plain_form = PlainNAGphormer

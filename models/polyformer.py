@@ -85,9 +85,53 @@ class PolyFormer(Model):
     )
     departures = ("Only the monomial and Chebyshev bases are offered: the authors' small-graph commands use no other.",)
     starts = (
+        PolyFormerConfig(
+            lr=0.00094,
+            weight_decay=0.01,
+            attention_lr=0.00067,
+            attention_weight_decay=0,
+            hops=7,
+            heads=8,
+            expansion=1,
+            order_decay=1.9,
+            dropout=0.21,
+            block_dropout=0.61,
+        ),
+        PolyFormerConfig(
+            lr=0.0019,
+            weight_decay=0.005,
+            attention_lr=0.005,
+            hops=4,
+            heads=1,
+            feed_forward=32,
+            order_decay=1.8,
+            dropout=0.32,
+            block_dropout=0.87,
+        ),
+        PolyFormerConfig(
+            lr=0.0042,
+            weight_decay=1e-5,
+            attention_lr=9.9e-5,
+            attention_weight_decay=0.01,
+            heads=2,
+            feed_forward=32,
+            order_decay=1.3,
+            dropout=0.55,
+            block_dropout=0.78,
+        ),
+        PolyFormerConfig(
+            lr=0.00062,
+            weight_decay=1e-5,
+            attention_lr=0.00015,
+            attention_weight_decay=5e-6,
+            heads=2,
+            feed_forward=32,
+            expansion=1,
+            order_decay=1.4,
+            dropout=0.42,
+            block_dropout=0.79,
+        ),
         PolyFormerConfig(features="row"),
-        PolyFormerConfig(features="raw"),
-        PolyFormerConfig(hops=1, weight_decay=1e-2, dropout=0.5),
     )
     revision = 1
 

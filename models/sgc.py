@@ -26,7 +26,13 @@ class SGC(Model):
         "The epoch is chosen on validation data; the original tests the last.",
         "The search covers K, the learning rate and larger decays, which raw features need; the original tunes decay.",
     )
-    starts = (SGCConfig(features="row"), SGCConfig(features="raw"), SGCConfig(hops=1, lr=0.02, weight_decay=5e-4))
+    starts = (
+        SGCConfig(lr=0.049, weight_decay=9.4e-6),
+        SGCConfig(lr=0.1, weight_decay=6.4e-10, hops=1),
+        SGCConfig(features="row"),
+        SGCConfig(),
+        SGCConfig(features="row", lr=0.097, weight_decay=0.00047, hops=3),
+    )
     revision = 1
 
     def __init__(self, graph: Graph, config: SGCConfig) -> None:

@@ -71,9 +71,28 @@ class SGFormer(Model):
         "Every run starts afresh; the original's runs share an optimiser and a classifier.",
     )
     starts = (
+        SGFormerConfig(
+            lr=0.0057,
+            weight_decay=0.0001,
+            global_weight_decay=0.005,
+            layers=2,
+            dropout=0.56,
+            global_dropout=0.44,
+            graph_weight=0.43,
+        ),
+        SGFormerConfig(
+            lr=0.0019,
+            weight_decay=1e-5,
+            global_weight_decay=0.0005,
+            layers=3,
+            dropout=0.073,
+            global_dropout=0.39,
+            graph_weight=0.32,
+            norm=True,
+        ),
+        SGFormerConfig(lr=0.018, layers=2, dropout=0.52, global_dropout=0.2, graph_weight=0.65),
+        SGFormerConfig(weight_decay=0.0005, global_weight_decay=0.0005, layers=2, global_dropout=0.5, graph_weight=0.3),
         SGFormerConfig(),
-        SGFormerConfig(features="row", layers=2, lr=0.02, weight_decay=5e-6, global_weight_decay=5e-6),
-        SGFormerConfig(layers=2, graph_weight=0.3, weight_decay=5e-4, global_weight_decay=5e-4, global_dropout=0.5),
     )
     revision = 1
 

@@ -44,17 +44,6 @@ class GATConfig(TunedConfig):
     attention_heads: int = setting(1, choices=(1, 8), minimum=1, divides="hidden")
 
 
-def starting_points(citeseer: TunedConfig) -> tuple[TunedConfig, ...]:
-    TunedConfig = type(citeseer)
-    """After the authors' settings for Citeseer, their recipes for co-purchase and for heterophilous graphs."""
-    # The learned residual is the path for a node's own features.
-    shallow = TunedConfig(features="row", layers=3, norm="layer", residual=True, lr=5e-3, weight_decay=5e-5)
-    deep = TunedConfig(
-        pre_linear=True, hidden=64, layers=10, norm="batch", residual=True, dropout=0.3, lr=0.01, weight_decay=0
-    )
-    return citeseer, shallow, deep
-
-
 class SAGELayer(nn.Module):
     def __init__(self, graph: Graph, inputs: int | Features, outputs: int) -> None:
         super().__init__()
@@ -130,7 +119,13 @@ class TunedGNN(Model):
 class GCN(TunedGNN):
     name = "gcn"
     display = "GCN"
-    starts = starting_points(TunedConfig())
+    starts = (
+        TunedConfig(lr=0.0026, layers=1, dropout=0.39, norm="layer", residual=True, pre_linear=True),
+        TunedConfig(features="row", lr=0.01, weight_decay=0.0005, hidden=64, input_dropout=0.5, head=False),
+        TunedConfig(lr=0.0018, weight_decay=0.005, dropout=0.35),
+        TunedConfig(lr=0.0012, weight_decay=1e-5, layers=3, dropout=0.33, norm="layer", residual=True),
+        TunedConfig(features="row", lr=0.011, weight_decay=1e-5, layers=1, dropout=0.48, norm="layer", residual=True),
+    )
     revision = 1
     plain_form = PlainGCN
     stock_forms = (StockGCN, SparseStockGCN)
@@ -142,7 +137,13 @@ class GCN(TunedGNN):
 class GraphSAGE(TunedGNN):
     name = "graphsage"
     display = "GraphSAGE"
-    starts = starting_points(TunedConfig(layers=3, dropout=0.2))
+    starts = (
+        TunedConfig(lr=0.0027, weight_decay=0.001, layers=3, dropout=0.49),
+        TunedConfig(lr=0.0067, weight_decay=0, layers=1, dropout=0.52),
+        TunedConfig(features="row", lr=0.0057, weight_decay=5e-5, dropout=0.62, norm="layer", residual=True),
+        TunedConfig(features="row", lr=0.01, weight_decay=0.0005, hidden=64, input_dropout=0.5, head=False),
+        TunedConfig(lr=0.0017, layers=1, dropout=0.57, pre_linear=True),
+    )
     revision = 1
 
     def convolution(self, layer: int, inputs: int | Features, outputs: int) -> nn.Module:
@@ -156,7 +157,22 @@ class GAT(TunedGNN):
         *TunedGNN.departures,
         "`attention_heads` reaches the eight heads of Veličković et al., but not their ELU or dropout on attention.",
     )
-    starts = starting_points(GATConfig(hidden=256, layers=3, residual=True))
+    starts = (
+        GATConfig(features="row", lr=0.012, weight_decay=5e-5, dropout=0.3, norm="layer", residual=True),
+        GATConfig(lr=0.01, weight_decay=0.001, hidden=256, dropout=0.7, norm="batch", residual=True),
+        GATConfig(features="row", lr=0.005, weight_decay=5e-5, layers=3, norm="layer", residual=True),
+        GATConfig(
+            features="row",
+            lr=0.0044,
+            weight_decay=0.0005,
+            hidden=64,
+            layers=1,
+            dropout=0.48,
+            norm="layer",
+            residual=True,
+        ),
+        GATConfig(features="row", lr=0.01, weight_decay=0.0005, hidden=64, input_dropout=0.5, head=False),
+    )
     revision = 1
 
     def convolution(self, layer: int, inputs: int | Features, outputs: int) -> nn.Module:

@@ -81,7 +81,8 @@ def test_every_link_leads_to_a_file_and_to_a_heading():
     pages = {path: path.read_text(encoding="utf-8") for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
     for path, text in pages.items():
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
-            assert (file := (path.parent / target).resolve() if target else path).exists(), (path.name, target)
+            file = (path.parent / target).resolve() if target else path
+            assert file.exists(), (path.name, target)
             headings = re.findall(r"^#+ (.*)", pages.get(file, ""), re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
             assert not anchor or anchor in anchors, (path.name, target, anchor)

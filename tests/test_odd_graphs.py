@@ -124,6 +124,8 @@ SPELLINGS = {
     "a matrix with a top alone": pd.DataFrame(LINKS).iloc[SHUFFLED, SHUFFLED].to_csv(index=False, sep=";"),
     "two rows from pandas": pd.DataFrame(PAIRS.T).to_csv(),
     "two rows without its index": pd.DataFrame(PAIRS.T).to_csv(index=False),
+    "two rows, each with a last comma": lines([*row, ""] for row in PAIRS.T),
+    "a matrix with last commas": pd.DataFrame(LINKS).to_csv(lineterminator=",\n"),
     "a bare weight last": lines(np.hstack([PAIRS, WEIGHTS])),
     "a bare fraction first": lines([weight / 7, *pair] for (weight,), pair in zip(WEIGHTS, PAIRS, strict=True)),
     "start and end alone": "start,end\n" + lines(PAIRS),
@@ -144,9 +146,10 @@ def test_a_bare_matrix_follows_the_nodes_rows_and_numbers_settle_the_ends():
     assert_clean(load(NODES.to_csv(index=False), edges, "[columns]\nsource = 2\ntarget = 3"))
 
 
-def test_a_wrong_id_is_told_and_makes_no_weight_an_end():
-    edges = lines(np.hstack([PAIRS, WEIGHTS])) + "3,999,1\n"
-    with pytest.raises(GtbenchError, match="line 151: 999 is not an id"):
+@pytest.mark.parametrize(("last", "cause"), [("3,999,1", "999"), ("#REF!,3,1", "#REF!")])
+def test_a_wrong_id_is_told_and_is_neither_a_weight_nor_a_comment(last, cause):
+    edges = lines(np.hstack([PAIRS, WEIGHTS])) + last
+    with pytest.raises(GtbenchError, match=f"line 151: {cause} is not an id"):
         load(NODES.to_csv(index=False), edges)
 
 

@@ -31,17 +31,18 @@ graph. [tools/choose_starts.py](../tools/choose_starts.py) chose them by one pro
 alone, which are kept in [scores.csv](../tools/starts/scores.csv).
 
 1. **Twelve candidates:** the authors' most typical setting, up to three [other published settings or
-   remedies](../tools/starts/published.toml), the first release's three starts, and then the best draws of that
-   release's searches, taken in turn from regimes with few or many labels and with or without homophily.
-2. **Five columns for all twelve:** Citeseer's public split, BlogCatalog with few labels, and Computer, Flickr and
-   Minesweeper with many.
-3. **Five more for the eight that cover those best:** Cora's public split, Photo and UAI2010 with few labels, and
-   Chameleon and Tolokers with many.
+   remedies](../tools/starts/published.toml), the three starts of commit 54eabb9, and then the best draws of its
+   searches, taken in turn from regimes with few or many labels and with or without homophily.
+2. **Four columns for all twelve:** Citeseer's public split, BlogCatalog with few labels, and Computer and Minesweeper
+   with many.
+3. **Six more for the seven that cover those best:** Cora's public split, Photo and UAI2010 with few labels, and
+   Chameleon, Flickr and Tolokers with many.
 4. **A greedy cover.** A set's shortfall is the mean square of the gap between its best score and each column's best.
    The default has the least shortfall alone. The typical setting is always kept, and the rest are added one at a time.
 
-Each score is one fit at a width of at most 64. Graphs of over 4,000 nodes, and UAI2010, are sampled down to between
-1,200 and 2,000. The procedure is therefore good for finding settings that fail, and not for telling close ones apart.
+Each score is one fit at a width of at most 64. Graphs of over 4,000 nodes, and UAI2010, are sampled down to between 700
+and 1,500, where a fit has at most 300 epochs. So the procedure finds settings that fail, but cannot tell close ones
+apart, and it undervalues deep networks that need many labels.
 
 **The choice has seen the thirteen graphs of the dense, sparse and official tables**, as many of the authors' own
 settings have. It has never seen the further graphs, so their table is the clean test.

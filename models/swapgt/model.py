@@ -58,10 +58,14 @@ class SwapGT(SwapNetwork):
         z = self.projection(self.scopes(tokens)).through(self.blocks, read=first_tokens, skip=self.config.extra_skip)
         return self.norm(z).view(*tokens.shape[:3], -1)
 
+    @staticmethod
+    def in_its_form(config: SwapGTConfig) -> SwapGTConfig:
+        return config
+
     @classmethod
     def authors_settings(cls, dataset: str, split: str) -> SwapGTConfig | None:
         settings = AUTHORS_SETTINGS.get((dataset, split))
-        return None if settings is None else replace(cls.starts[0], **settings)
+        return None if settings is None else cls.in_its_form(SwapGTConfig(**settings))
 
     @classmethod
     def footnote(cls, config: SwapGTConfig, nodes: int) -> str | None:
@@ -82,3 +86,7 @@ class SwapGTReleased(SwapGT):
     starts = tuple(replace(start, **RELEASED) for start in STARTS)
     studies = (PUBLISHED,)
     revision = 2
+
+    @staticmethod
+    def in_its_form(config: SwapGTConfig) -> SwapGTConfig:
+        return replace(config, **RELEASED)

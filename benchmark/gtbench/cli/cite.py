@@ -25,7 +25,10 @@ def main(arguments: Namespace) -> int:
     others = [name for name in typed if name not in recorded]
     roster = roster_of(replace(request.selection, models=others), request.profile, needs_data=False)
     models = [describe(entry, store) for entry in roster.models.values() if others or not typed] + [*recorded.values()]
-    protocol, datasets = settled_protocol(request, roster), [one.describe(load=not one.builtin) for one in roster.datasets.values()]
+    protocol, datasets = (
+        settled_protocol(request, roster),
+        [one.describe(load=not one.builtin) for one in roster.datasets.values()],
+    )
     metrics = {name: protocol.overrides.metric or one.metric for name, one in roster.datasets.items()}
     cited = Cited(protocol, models, datasets, roster.splits, metrics)
     if bare := [one.name for one in cited.everything if not one.builtin and not entries_of(one)]:

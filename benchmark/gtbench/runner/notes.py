@@ -22,10 +22,15 @@ _USUAL_NAMES = {
 
 
 def bound_notes(entry: Registered, search: Search, bounds: Mapping[str, Bound], fixed: Mapping[str, Any]) -> list[str]:
-    authors, notes = entry.model.starts[0], []
-    for name, declared in settings_of(type(authors)).items():
-        if declared.role in bounds and name not in fixed and getattr(search.starts[0], name) != getattr(authors, name):
-            notes.append(bounds[declared.role].note)
+    starts, notes = entry.model.starts, []
+    for name, declared in settings_of(type(starts[0])).items():
+        bound, values = bounds.get(declared.role), {getattr(start, name) for start in starts} - {None}
+        if (
+            bound
+            and name not in fixed
+            and any(isinstance(one, int | float) and bound.clamp(one) != one for one in values)
+        ):
+            notes.append(bound.note)
         # Built-in models declare a role for every field that has one. `--set` reaches past a bound for all alike.
         if declared.role == "width" or not (entry.builtin or declared.role in bounds or name in fixed):
             notes += _escapes(name, declared.role, _reach(search, name), bounds, entry.model.family)

@@ -1,5 +1,6 @@
 """The edges table, as pairs of node numbers: a list of pairs, each node's neighbours, or a matrix."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,8 @@ def read_edges(path: Path, layout: Layout, ids: pa.Array, nodes_path: Path, orde
     if (comments := table.is_comment()).any():
         comments[comments] = numbers_of(table.rows(comments).column(0), ids) < 0
         table = table.rows(~comments)
+    if len(table) and table.lengths.min() > 2 and not table.filled_from(table.lengths.max() - 1).any():
+        table = replace(table, lengths=table.lengths.clip(max=table.lengths.max() - 1))  # a separator ends each line
     is_settled = {"source", "target"} & set(layout.columns) or len(named_ends(table.header or [], layout)) == 2
     if not is_settled and (matrix := as_matrix(table, ids, order)) is not None:
         tell_of_matrix(path, matrix)

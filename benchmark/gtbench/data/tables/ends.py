@@ -34,7 +34,7 @@ def ends_of(table: Table, heading: list[str], layout: Layout, ids: pa.Array) -> 
     if len(named) == 2 and not may_be_times:
         return named
     width = min(int(np.median(table.lengths)), _MOST_COLUMNS)
-    names = heading if len(heading) == table.lengths[0] else []
+    names = heading if len(heading) >= table.lengths[0] else []
     if width <= 2:
         return [0, 1]
     columns = {

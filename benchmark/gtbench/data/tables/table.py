@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from gtbench._messages import GtbenchError
 from gtbench.data.limits import require_shape
 
+_SPREADSHEET_ERROR = r"^#(N/A|NAME\?|[A-Z/0]+!)$"
+
 
 @dataclass
 class Table:
@@ -61,7 +63,8 @@ class Table:
         return filled
 
     def is_comment(self) -> np.ndarray:
-        return matches(self.column(0), "^(#|%|//|```)") & bool(self.separator)
+        first = self.column(0)
+        return matches(first, "^(#|%|//|```)") & ~matches(first, _SPREADSHEET_ERROR) & bool(self.separator)
 
     def require_size(self) -> None:
         try:
