@@ -39,9 +39,19 @@ class GCNII(Model):
         "The epoch is chosen by the validation score, as for all models; the original chooses by the loss.",
     )
     starts = (
+        GCNIIConfig(
+            lr=0.011, weight_decay=1e-5, layer_weight_decay=5e-5, layers=6, alpha=0.55, strength=0.86, dropout=0.66
+        ),
+        GCNIIConfig(
+            lr=0.012, weight_decay=0.005, layer_weight_decay=0.001, layers=13, alpha=0.13, strength=0.5, dropout=0.47
+        ),
+        GCNIIConfig(
+            lr=0.029, weight_decay=0.0001, layer_weight_decay=5e-5, layers=5, alpha=0.45, strength=1.2, dropout=0.38
+        ),
+        GCNIIConfig(
+            lr=0.012, weight_decay=5e-5, layer_weight_decay=0.001, layers=8, alpha=0.41, strength=1.2, dropout=0.68
+        ),
         GCNIIConfig(features="row"),
-        GCNIIConfig(features="raw"),
-        GCNIIConfig(layers=8, hidden=64, alpha=0.8, strength=1, dropout=0.5, layer_weight_decay=5e-4),
     )
     revision = 1
 

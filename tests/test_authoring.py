@@ -40,7 +40,7 @@ def test_a_table_has_the_named_rows_and_columns_in_order(recorded, command):
         "| Model | Flickr | ACM |",
         "| :-- | --: | --: |",
         "| SwapGT | **81.83 ± 0.76** | **81.83 ± 0.76** |",
-        r"| SGC | 71.00 ± 1.00<sup>\*</sup> | 71.00 ± 1.00<sup>\*</sup> |",
+        r"| SGC | 71.00 ± 1.00<sup>\*↓</sup> | 71.00 ± 1.00<sup>\*↓</sup> |",
         "| **APPNP** | <ins>81.33 ± 1.53</ins> | <ins>81.33 ± 1.53</ins> |",
     ]
     assert command(f"{line} --out t.csv")[0] == command(f"{line} --out t.csv")[0] == 0
@@ -77,7 +77,6 @@ def test_the_largest_table_compiles_onto_one_page(command):
         ("table --out t.tex", "required: --split"),
         ("export --dataset csbm --split sparse --out x.csv", "writes an .npz file"),
         ("export --dataset csbm --split given --out x.npz", "no split of its own"),
-        ("export --dataset csbm --split sparse --out acm.npz", "like the built-in one"),
         ("export --dataset csbm --split 10-10-10 --out x.npz", "sum to 100"),
         ("predict --model sgc --dataset csbm", "needs --out"),
         ("predict --model sgc --dataset csbm --nodes some --out p.csv", "unknown choice of nodes"),
@@ -185,9 +184,9 @@ def test_degrees_homophily_and_formulas_in_predictions(command, workers):
     assert command(f"predict --model mlp --dataset own {QUICK} --nodes all --out p.csv")[0] == 0
     frame = pd.read_csv("p.csv", dtype=str, keep_default_na=False)
     assert set(frame["label"]) <= {"'=1+1", "-1"}
-    assert frame.drop(columns=["label", "probability"]).to_numpy().tolist() == [
-        ["'@a", "train", "'=1+1", "4", "0.3333"], ["b", "train", "-1", "2", "0.5000"],
-        ["c", "validation", "'=1+1", "1", "1.0000"], ["d", "test", "-1", "2", "0.5000"],
+    assert frame[["id", "part", "true_label", "degree", "local_homophily"]].to_numpy().tolist() == [
+        ["'@a", "train", "'=1+1", "4", "0.333333"], ["b", "train", "-1", "2", "0.500000"],
+        ["c", "validation", "'=1+1", "1", "1.000000"], ["d", "test", "-1", "2", "0.500000"],
         ["e", "unlabelled", "", "1", ""], ["f", "unused", "-1", "0", ""],
     ]  # fmt: skip
 

@@ -6,6 +6,8 @@ The public API is the names in `gtbench.__all__` and `gtbench.nn.__all__`. Every
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gtbench._machine import without_collection
+
 if TYPE_CHECKING:
     from gtbench._api import compare, fit, run
     from gtbench._messages import GtbenchError
@@ -65,5 +67,6 @@ def __getattr__(name: str) -> Any:
         return import_module("gtbench.nn")
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"gtbench.{module}"), name)
+            with without_collection():
+                return getattr(import_module(f"gtbench.{module}"), name)
     raise AttributeError(f"module 'gtbench' has no attribute {name!r}")

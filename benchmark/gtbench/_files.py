@@ -15,6 +15,7 @@ from typing import Any
 from gtbench._messages import GtbenchError
 
 PACKAGE = Path(__file__).resolve().parent
+_CANONICAL = json.JSONEncoder(sort_keys=True)
 
 
 def shipped(folder: str) -> Path:
@@ -48,7 +49,7 @@ def table_order(name: str, kind: str) -> tuple[int, str]:
 
 def digest(value: Any) -> str:
     """A short, stable hash of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:16]
 
 
 @contextmanager

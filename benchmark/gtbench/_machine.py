@@ -1,7 +1,10 @@
 """The cores and memory at hand, and the allocator's settings."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -30,6 +33,18 @@ def require_memory(size: float, purpose: str) -> None:
             f"{purpose} needs about {size / GIGABYTE:,.1f} GB of memory, "
             f"and this machine has {total_memory() / GIGABYTE:,.1f} GB"
         )
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """While many lasting objects are made, which Python's collector would otherwise search again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def keep_freed_memory() -> None:

@@ -1,5 +1,7 @@
 """The entry point: runs a command, and turns what goes wrong into one message and an exit status."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -24,6 +26,9 @@ def main(arguments: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # a console without ± must not end a long run
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, _interrupt)  # as a batch system or a container stops a job
+    if arguments is None:  # the process is the command's own, and most of what it makes lasts until its end
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         parsed = parse(sys.argv[1:] if arguments is None else arguments)
         return import_module(f"gtbench.cli.{parsed.command}").main(parsed)

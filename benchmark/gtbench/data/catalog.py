@@ -21,7 +21,8 @@ from gtbench.data.cautions import tell_of_risks
 from gtbench.data.description import DatasetDescription
 from gtbench.data.download import Source, fetch
 from gtbench.data.graph import TRAIN, GraphData
-from gtbench.data.other_files import NETWORKX_SUFFIXES, read_matlab, read_networkx, read_torch
+from gtbench.data.names import FILE_SUFFIXES, NETWORKX_SUFFIXES, name_of_file
+from gtbench.data.other_files import read_matlab, read_networkx, read_torch
 from gtbench.data.pyg import from_pyg, is_dataset
 from gtbench.data.synthetic import contextual_block_model
 from gtbench.protocol.protocol import METRICS
@@ -52,7 +53,6 @@ _KEYS: dict[str, type] = {
     "stand_in": bool,
     "without_splits": str,
 }
-FILE_SUFFIXES = (".npz", ".mat", ".pt", *NETWORKX_SUFFIXES, ".toml")
 _SHAPE = {"nodes", "edges", "features", "classes", "homophily"}
 
 
@@ -210,12 +210,6 @@ def open_dataset(wanted: Any, registered: dict[str, Dataset]) -> Dataset:
     if clash := find(dataset.name, builtin_names()["datasets"]):
         raise GtbenchError(f"your graph is called {dataset.name}, like the built-in {clash}; rename it")
     return dataset
-
-
-def name_of_file(path: Path) -> str:
-    """An exported copy of a built-in graph is another dataset, even under that graph's own name."""
-    is_copy = path.suffix.lower() != ".toml" and find(path.stem, builtin_names()["datasets"])
-    return f"{path.stem}_{path.suffix[1:].lower()}" if is_copy else path.stem
 
 
 def _holds_tables(folder: Path) -> bool:

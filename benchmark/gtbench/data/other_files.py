@@ -16,7 +16,6 @@ from gtbench.data.limits import require_bytes, require_shape
 from gtbench.data.pyg import from_pyg
 from gtbench.data.stand_in import require_no_features
 
-NETWORKX_SUFFIXES = (".graphml", ".gexf", ".gml")
 _MATLAB_NAMES = {
     "adjacency": ("network", "a", "homo", "adj", "adjacency", "net", "w"),
     "features": ("attributes", "x", "features", "feature", "attrb", "fea"),

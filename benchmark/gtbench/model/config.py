@@ -5,7 +5,7 @@ import numbers
 import typing
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Self, TypeVar
@@ -107,7 +107,7 @@ class BareConfig:
         return replace(self, **exact)
 
     def _values(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: getattr(self, name) for name in settings_of(type(self))}
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,11 @@ class Config(BareConfig):
     weight_decay: float = decay(5e-4)
 
 
-def settings_of(config: type[BareConfig]) -> dict[str, Setting]:
+def _declared_settings(config: type[BareConfig]) -> dict[str, Setting]:
     return {entry.name: entry.metadata.get("setting", Setting()) for entry in fields(config)}
 
 
+settings_of: Callable[[type], dict[str, Setting]] = cache(_declared_settings)
 _types_of: Callable[[type], dict[str, Any]] = cache(typing.get_type_hints)
 
 

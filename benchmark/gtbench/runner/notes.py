@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gtbench.model.config import settings_of
-from gtbench.model.registry import Registered
+from gtbench.model.model import Model
 from gtbench.protocol.protocol import Bound
 from gtbench.runner.search import Search
 
@@ -21,8 +21,10 @@ _USUAL_NAMES = {
 }
 
 
-def bound_notes(entry: Registered, search: Search, bounds: Mapping[str, Bound], fixed: Mapping[str, Any]) -> list[str]:
-    starts, notes = entry.model.starts, []
+def bound_notes(
+    model: type[Model], is_builtin: bool, search: Search, bounds: Mapping[str, Bound], fixed: Mapping[str, Any]
+) -> list[str]:
+    starts, notes = model.starts, []
     for name, declared in settings_of(type(starts[0])).items():
         bound, values = bounds.get(declared.role), {getattr(start, name) for start in starts} - {None}
         if (
@@ -32,8 +34,8 @@ def bound_notes(entry: Registered, search: Search, bounds: Mapping[str, Bound], 
         ):
             notes.append(bound.note)
         # Built-in models declare a role for every field that has one. `--set` reaches past a bound for all alike.
-        if declared.role == "width" or not (entry.builtin or declared.role in bounds or name in fixed):
-            notes += _escapes(name, declared.role, _reach(search, name), bounds, entry.model.family)
+        if declared.role == "width" or not (is_builtin or declared.role in bounds or name in fixed):
+            notes += _escapes(name, declared.role, _reach(search, name), bounds, model.family)
     return [note[0].upper() + note[1:] for note in dict.fromkeys(notes) if note]
 
 

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gtbench._files import digest
+from gtbench._machine import without_collection
 from gtbench._messages import GtbenchError, notice
 from gtbench._names import find, resolve
 from gtbench.data.catalog import Dataset
@@ -48,6 +49,7 @@ class Plan:
     unavailable: dict[str, str] = field(default_factory=dict)  # models and cells that cannot train here, and why
 
 
+@without_collection()
 def make_plan(request: Request) -> Plan:
     roster = roster_of(request.selection, request.profile)
     protocol = settled_protocol(request, roster)
@@ -64,6 +66,7 @@ class _Layout:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._roster, self._protocol, store = plan, plan.roster, plan.protocol, plan.store
         self._described = describe_protocol(plan.request.profile, plan.protocol)
+        self._searches: dict[object, Search] = {}
         self._classes = {name: entry.model for name, entry in plan.roster.registry.entries.items()}
         self._models = {name: describe(entry, store) for name, entry in plan.roster.registry.entries.items()}
         self._datasets = {name: describe_dataset(one, store) for name, one in plan.roster.datasets.items()}
@@ -130,19 +133,21 @@ class _Layout:
         asked = fixed_fields(protocol, model)
         fixed = asked | self._unscaled(model, dataset)
         try:
-            search = Search.under(protocol, split, model.starts, fixed)
+            if (key := (name, split, "features" in fixed and fixed["features"])) not in self._searches:
+                self._searches[key] = Search.under(protocol, split, model.starts, fixed)
         except GtbenchError as error:
             raise GtbenchError(f"{name}: {error}") from None
+        search = self._searches[key]
         task = self._task(name, dataset, split, protocol.training, search.starts[0])
-        notes = bound_notes(task.model, search, protocol.bounds_for(split), fixed)
+        notes = bound_notes(model, task.model.builtin, search, protocol.bounds_for(split), fixed)
         if any(asked[key] != fixed[key] for key in asked):
             notes.append("Rows are not scaled, which these features do not allow")
         if footnote := model.footnote(search.starts[0], task.cell.dataset.nodes or 0):
             notes.append(footnote)
         task.cell, task.fixed = replace(task.cell, notes=tuple(notes)), fixed
         if trials := protocol.budget(split).trials:
-            key = digest([search.content_hash, msgspec.to_builtins(protocol.tuner or protocol.search)])
-            task.cell = replace(task.cell, trials=trials, search=key, shared_search=bool(protocol.tuner))
+            mark = digest([search.content_hash, msgspec.to_builtins(protocol.tuner or protocol.search)])
+            task.cell = replace(task.cell, trials=trials, search=mark, shared_search=bool(protocol.tuner))
         return task
 
     def _variants(

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from gtbench._files import builtin_names, table_order
 from gtbench._messages import GtbenchError
 from gtbench._names import file_and_class, find, normalise, resolve
-from gtbench.data.catalog import FILE_SUFFIXES, name_of_file
+from gtbench.data.names import FILE_SUFFIXES, name_of_file
 from gtbench.protocol.profile import DEFAULT, load_profile, profile_names
 from gtbench.protocol.protocol import WORDS, Overrides, Protocol
 from gtbench.protocol.selection import Selection

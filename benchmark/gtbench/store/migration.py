@@ -182,10 +182,10 @@ class _Fits:
 
     def _ways(self, cell: _Cell, identity: str, earlier: list[_Fit]) -> Iterator[tuple[list[_Fit], list[_Fit]]]:
         """Trials came in cohorts, and a key covers how the earlier ones ended."""
-        past: object = digest([[fit.trial.key, _outcome(fit)] for fit in earlier[-cell.cohort :]])
+        numbers = range(len(earlier), min(len(earlier) + cell.cohort, cell.trials))
+        past: object = numbers and digest([[fit.trial.key, _outcome(fit)] for fit in earlier[-cell.cohort :]])
         if cell.format == 1:
             past = [fit.number for fit in earlier if fit.trial.error and len(earlier) >= cell.starts]
-        numbers = range(len(earlier), min(len(earlier) + cell.cohort, cell.trials))
         found = [self._by_key.get(digest([identity, cell.search, number, past]), []) for number in numbers]
         if found and all(found):
             for cohort in product(*found):

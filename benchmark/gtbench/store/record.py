@@ -1,5 +1,6 @@
 """The record of a run: one typed, validated line that says what it is. Scores are fractions."""
 
+from functools import cache
 from typing import Annotated
 
 import msgspec
@@ -87,7 +88,12 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
         return Training(self.epochs, self.patience, self.validated_epochs, self.stride, self.starting_patience)
 
     def key(self, config: Settings, number: int) -> str:
-        return digest([digest(msgspec.to_builtins(self)), config, number])
+        return digest([_digest_of(self), config, number])
+
+
+@cache
+def _digest_of(conditions: Conditions) -> str:
+    return digest(msgspec.to_builtins(conditions))
 
 
 class Trial(Struct, frozen=True, omit_defaults=True):
@@ -158,7 +164,7 @@ class Cell(Struct, frozen=True, omit_defaults=True):
 
     def search_key(self, number: int) -> str:
         """The same at any number of trials, since a longer search begins with the shorter one."""
-        return digest([msgspec.to_builtins(self.conditions), self.search, number])
+        return digest([_digest_of(self.conditions), self.search, number])
 
 
 class Run(Struct, frozen=True, omit_defaults=True):

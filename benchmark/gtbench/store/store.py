@@ -14,6 +14,7 @@ from filelock import FileLock
 from msgspec.structs import replace
 
 from gtbench._files import digest, write_bytes
+from gtbench._machine import without_collection
 from gtbench._messages import GtbenchError
 from gtbench.data.archives import DamagedError, read_arrays
 from gtbench.data.cache import Arrays
@@ -31,6 +32,7 @@ _LONGEST_NAME = 200  # file systems allow 255 bytes, and a writer's mark follows
 class Store:
     """Reads all its folders, and writes to the last."""
 
+    @without_collection()
     def __init__(self, folders: Sequence[Path]) -> None:
         self.folders = list(dict.fromkeys(folder.resolve() for folder in reversed(folders)))[::-1]
         self.home, self._writer = self.folders[-1], secrets.token_hex(4)

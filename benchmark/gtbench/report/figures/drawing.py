@@ -9,11 +9,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import matplotlib
 import matplotlib.style
 import pandas as pd
 import seaborn
+from fontTools import subset
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -40,6 +42,7 @@ _STYLE = {
     "font.size": 7,
     "axes.titlesize": 7.5,
     "axes.titlepad": 3,
+    "axes.titley": 1,  # or each drawing measures all ticks to place the title
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -78,7 +81,10 @@ def rendered(figure: Figure) -> tuple[bytes, bytes]:
     figure.set_layout_engine(None)
     pdf, png = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", metadata={"Software": "gtbench"})
-    figure.savefig(pdf, format="pdf", metadata={"Creator": "gtbench", "Producer": None, "CreationDate": None})
+    # Cutting a font's layout tables down to the used letters is a third of a figure's time, and a PDF never reads them.
+    dropped = [*subset.Options().drop_tables, "GSUB", "GPOS", "GDEF"]
+    with patch.object(subset.Options, "_drop_tables_default", dropped, create=True):
+        figure.savefig(pdf, format="pdf", metadata={"Creator": "gtbench", "Producer": None, "CreationDate": None})
     return pdf.getvalue(), png.getvalue()
 
 

@@ -83,10 +83,10 @@ def cost_table(results: Results) -> Table:
                 for model, own in cells.groupby("model", sort=False)
             ]
         )
-    header = ["Split", "Model", "Graphs", "Seconds", "Set-up seconds", "Epochs", "Memory (MB)", "Parameters"]
+    header = ["Split", "Model", "Graphs", "Seconds", "Set-up", "Epochs", "Memory (MB)", "Parameters"]
     caption = (
-        "One run of the chosen configuration on one thread, averaged over the graphs. Set-up is preprocessing, mostly "
-        "from the cache. Memory is the worker's, on the costliest graph."
+        "One run of the chosen configuration on one thread, averaged over the graphs. Set-up is the seconds of "
+        "preprocessing, mostly from the cache. Memory is the worker's, on the costliest graph."
     )
     notes = [f"Machine {number}: {machine}." for number, machine in enumerate(machines, start=1)]
     notes += [_REFERENCE_NOTE] if REFERENCE in machines else []
