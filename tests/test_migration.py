@@ -68,7 +68,9 @@ def test_the_trials_of_a_search_that_was_cut_short_are_kept(second_format, whole
 def test_a_model_that_the_release_of_format_2_saved_gives_its_predictions(second_format, command):
     line = f"predict --model mine --dataset {second_format} --load store/mine.npz --nodes all --out now.csv"
     assert command(line)[0] == 0
-    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv("store/mine.csv"), atol=2e-4)
+    now, then = pd.read_csv("now.csv"), pd.read_csv("store/mine.csv")
+    pd.testing.assert_frame_equal(now[then.columns.drop("probability")], then.drop(columns="probability"), atol=2e-4)
+    assert now["probability"].corr(then["probability"], method="spearman") > 0.95  # it is now calibrated
 
 
 def test_fits_without_their_plan_are_told_of_and_a_damaged_plan_gives_no_traceback(second_format, command):

@@ -77,7 +77,7 @@ def test_beside_shipped_results_only_the_new_model_trains(command, workers, monk
     write_plugin("models/mine.py")
     workers.clear()
     status, output, _ = command(f"--models mine sgc --datasets {graph} --studies drop")
-    assert status == 0 and {fit.model.name for fit in workers} == {"mine"} and "Dense split, mine:" in output
+    assert status == 0 and {fit.model.name for fit in workers} == {"mine"} and "Where mine stands" in output
     for name in ("tables/dense", "tables/cost", "tables/hyperparameters", "figures/ranks_dense", "figures/cost_dense"):
         assert set(pd.read_csv(f"reports/{name}.csv")["model"]) == {"sgc", "mlp", "mine"}
     assert pd.read_csv("reports/tables/dense.csv")["p_against_best"].count() == 2

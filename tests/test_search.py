@@ -165,8 +165,8 @@ def test_two_classes_keep_their_probability_in_a_byte(whole_fits):
     graph = write_graph("two.npz", DATA.labels % 2)
     (run,) = train_cells(models=["sgc"], datasets=[graph], runs=1)[0].runs
     kept = Store([Path("store")]).predictions(run)
-    tested = gtbench.fit("sgc", graph, profile="quick", results="store").predictions.query("part == 'test'")
-    second = np.where(tested["label"] == "1", tested["probability"], 1 - tested["probability"])
+    fitted = gtbench.fit("sgc", graph, profile="quick", results="store")
+    second = fitted.model(torch.tensor(fitted.predictions.query("part == 'test'").index)).softmax(dim=1)[:, 1].tolist()
     assert kept["probability"].dtype == np.uint8 and kept["probability"] / 255 == pytest.approx(second, abs=0.002)
 
 
