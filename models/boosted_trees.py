@@ -117,7 +117,54 @@ class LightGBM(Model):
         "The ranges suit small training sets. GraphLand's go on to a rate of 0.001, 768 leaves and a Hessian of 100.",
     )
     required_packages = ("lightgbm",)
-    starts = (TreesConfig(), TreesConfig(features="row"), TreesConfig(hops=0, frequent_columns=True))
+    starts = (
+        TreesConfig(
+            shrinkage=0.15,
+            leaves=5,
+            leaf_rows=21,
+            column_share=0.34,
+            row_share=0.93,
+            ridge=0.1,
+            hops=2,
+            rank=32,
+            frequent_columns=True,
+        ),
+        TreesConfig(
+            shrinkage=0.28,
+            leaves=25,
+            leaf_rows=4,
+            column_share=0.18,
+            row_share=0.71,
+            ridge=10,
+            hops=2,
+            rank=32,
+            frequent_columns=True,
+        ),
+        TreesConfig(
+            shrinkage=0.17,
+            leaves=6,
+            leaf_rows=21,
+            column_share=0.64,
+            row_share=0.76,
+            ridge=0.1,
+            hops=2,
+            rank=64,
+            frequent_columns=True,
+        ),
+        TreesConfig(
+            features="row",
+            shrinkage=0.038,
+            leaves=36,
+            leaf_rows=1,
+            column_share=0.46,
+            row_share=0.87,
+            ridge=1,
+            hops=2,
+            rank=64,
+            frequent_columns=True,
+        ),
+        TreesConfig(),
+    )
     revision = 1
 
     def __init__(self, graph: Graph, config: TreesConfig) -> None:

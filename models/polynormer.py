@@ -90,9 +90,24 @@ class Polynormer(Model):
         "The search leaves out the learning rate of 3e-5 that the authors use on Questions alone.",
     )
     starts = (
-        PolynormerConfig(features="row"),
-        PolynormerConfig(heads=1, lr=5e-3, dropout=0.5, weight_decay=1e-2),
-        PolynormerConfig(heads=1, layers=2, global_layers=1, lr=5e-3, input_dropout=0.5, dropout=0.5),
+        PolynormerConfig(
+            lr=0.0043, weight_decay=0.001, layers=4, input_dropout=0.27, dropout=0.47, whole_local_stage=True
+        ),
+        PolynormerConfig(
+            features="row",
+            lr=0.005,
+            weight_decay=1e-5,
+            heads=4,
+            layers=1,
+            input_dropout=0.33,
+            dropout=0.66,
+            whole_local_stage=True,
+        ),
+        PolynormerConfig(lr=0.005, weight_decay=0.01, heads=1, dropout=0.5, whole_local_stage=True),
+        PolynormerConfig(
+            lr=0.0036, weight_decay=5e-6, heads=2, layers=2, input_dropout=0.13, dropout=0.28, whole_local_stage=True
+        ),
+        PolynormerConfig(features="row", whole_local_stage=True),
     )
     # The result may come from the local layers alone, if the second stage never betters them.
     stages = (Stage("local", epochs="local_epochs", whole="whole_local_stage"), Stage("global", keep="overall"))

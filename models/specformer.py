@@ -102,10 +102,49 @@ class Specformer(Model):
         "Row scaling divides by the row's sum, not by max(sum, 1). The two agree on binary features.",
     )
     starts = (
-        SpecformerConfig(features="row"),
-        SpecformerConfig(features="raw"),
         SpecformerConfig(
-            lr=1e-3, hidden=64, heads=1, layers=1, feature_dropout=0.3, propagation_dropout=0.2, weight_decay=1e-4
+            lr=0.001,
+            weight_decay=0.0001,
+            hidden=64,
+            heads=1,
+            layers=1,
+            feature_dropout=0.3,
+            propagation_dropout=0.2,
+            middle_tokens=4,
+        ),
+        SpecformerConfig(features="row", middle_tokens=4),
+        SpecformerConfig(
+            features="row",
+            lr=0.0025,
+            weight_decay=5e-5,
+            hidden=64,
+            layers=1,
+            feature_dropout=0.047,
+            propagation_dropout=0.11,
+            middle_tokens=4,
+        ),
+        SpecformerConfig(
+            lr=0.0039,
+            weight_decay=5e-5,
+            hidden=64,
+            heads=1,
+            layers=1,
+            feature_dropout=0.49,
+            propagation_dropout=0.25,
+            low_pass=True,
+            middle_tokens=4,
+        ),
+        SpecformerConfig(
+            features="row",
+            lr=0.0019,
+            weight_decay=0.0005,
+            hidden=64,
+            heads=4,
+            layers=1,
+            feature_dropout=0.57,
+            propagation_dropout=0.49,
+            low_pass=True,
+            middle_tokens=4,
         ),
     )
     revision = 3
