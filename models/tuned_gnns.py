@@ -100,11 +100,11 @@ class TunedGNN(Model):
         x = self.graph.features
         z, outputs = self.dropout(self.pre_linear(x)) if self.pre_linear else x, []
         for layer in range(self.config.layers - 1):
-            z = self.dropout(self.convolve(layer, z).relu())
+            z = self.dropout.after_relu(self.convolve(layer, z))
             outputs += [z[nodes]] if self.config.jumping_knowledge else []
         if self.head is None:
             return self.aggregate(-1, z, nodes)
-        return self.head(sum(outputs, self.dropout(self.convolve(-1, z, nodes).relu())))
+        return self.head(sum(outputs, self.dropout.after_relu(self.convolve(-1, z, nodes))))
 
     def convolve(self, layer: int, z: Tensor | Features, nodes: Tensor | None = None) -> Tensor:
         if nodes is not None and self.training and self.config.norm == "batch":  # its statistics are of all nodes

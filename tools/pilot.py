@@ -7,6 +7,7 @@ that the search did not use. The splits are numbered from 100, so no table has t
 import json
 import sys
 from collections.abc import Callable
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean, median, stdev
@@ -44,7 +45,7 @@ CELLS = [
     ("acmgcn", "squirrel", "dense"),
     ("sgc", "pubmed", "dense"),
 ]
-NUMBERS, CHECKS, STARTING_PATIENCE = (100, 101, 102), (20, 40, 80), 200
+TRIALS, NUMBERS, CHECKS, STARTING_PATIENCE = 8, (100, 101, 102), (20, 40, 80), 200
 Fit = dict[str, Any]
 
 
@@ -80,7 +81,7 @@ def search(folder: Path, name: str, dataset: str, split: str, number: int) -> No
         return trial
 
     space = Search.under(protocol, split, task.model.model.starts, task.fixed)
-    tune(space, replace(protocol.search, checks=()), cell.trials, number, (), fit, lambda trials: None)
+    tune(space, replace(protocol.search, checks=()), TRIALS, number, (), fit, lambda trials: None)
     about = json.dumps({"metric": cell.conditions.metric, "fits": fits})
     labels = data.labels[usual.split.test]
     np.savez(path_of(folder, name, dataset, split, number), about=about, logits=np.stack(logits), labels=labels)
@@ -90,11 +91,11 @@ def path_of(folder: Path, *names: object) -> Path:
     return folder / f"{'-'.join(map(str, names))}.npz"
 
 
-def cut_at(epoch: int, fits: list[Fit]) -> list[Fit]:
+def cut_at(epoch: int, uncut: int, fits: list[Fit]) -> list[Fit]:
     """As the median pruner would leave them. A cut trial costs its share of the epochs, and is not used."""
     whole, left = list[Fit](), list[Fit]()
     for fit in fits:
-        bar = median(one["checks"][str(epoch)][0] for one in whole) if len(whole) >= 3 else 0
+        bar = median(one["checks"][str(epoch)][0] for one in whole) if len(whole) >= uncut else 0
         if fit["epochs"] > epoch and fit["checks"][str(epoch)][0] < bar:
             left.append({"rank": [-1, 0], "seconds": fit["seconds"] * epoch / fit["epochs"]})
         else:
@@ -108,13 +109,10 @@ RULES: dict[str, tuple[Callable[[list[Fit]], list[Fit]], int]] = {
     "Five starts": (lambda fits: fits[:5], 1),
     "Five starts and two draws": (lambda fits: fits[:7], 1),
     "Five starts and three draws": (list, 1),
-    **{f"Those eight, cut at epoch {epoch}": (lambda fits, at=epoch: cut_at(at, fits), 1) for epoch in CHECKS},
-    f"Those eight, with a starting patience of {STARTING_PATIENCE}": (
-        lambda fits: [f["patient"] or f for f in fits],
-        1,
-    ),
-    "The ensemble of five starts": (lambda fits: fits[:5], ENSEMBLE),
-    "The ensemble of all eight": (list, ENSEMBLE),
+    "Those eight, with a starting patience": (lambda fits: [fit["patient"] or fit for fit in fits], 1),
+    **{f"Those eight, cut from the fourth at epoch {at}": (partial(cut_at, at, 3), 1) for at in CHECKS},
+    "Five starts, and two draws cut at epoch 40": (lambda fits: cut_at(40, 5, fits[:7]), 1),
+    "The ensemble of those seven": (lambda fits: cut_at(40, 5, fits[:7]), ENSEMBLE),
 }
 
 
