@@ -21,7 +21,7 @@ def mean_score(cell: CellResult, part: str = "test") -> float:
 
 def merit_on(cell: CellResult, part: str) -> tuple[float, float]:
     """Larger is better. Small validation sets often tie, and then the lower loss wins."""
-    return mean_score(cell, part), -cell.finished["val_loss"].mean()
+    return mean_score(cell, part), -cell.validation_loss
 
 
 def compare(results: Results, first: Row, second: Row, dataset: str, split: str) -> Estimate:

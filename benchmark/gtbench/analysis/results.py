@@ -71,6 +71,10 @@ class CellResult:
         return cell_label(self.model, self.dataset, self.split, self.study, self.variant)
 
     @cached_property
+    def validation_loss(self) -> float:
+        return self.finished["val_loss"].mean()
+
+    @cached_property
     def status(self) -> str:
         if self.failed_runs:
             return "failed"

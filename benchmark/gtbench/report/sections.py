@@ -1,7 +1,8 @@
 """What a report holds, and in what order."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -70,7 +71,11 @@ class Section:
         return [group for group in self.groups if group.filled or group.pictures]
 
 
-def sections_of(results: Results, boards: list[Board], comparisons: list[Versus], gallery: Gallery) -> list[Section]:
+@contextmanager
+def sections_of(
+    results: Results, boards: list[Board], comparisons: list[Versus], gallery: Gallery
+) -> Iterator[list[Section]]:
+    """Their figures are being drawn during the block, and are there after it."""
     splits, studies = results.splits, study_results(results)
     seconds = typical_seconds(results, boards[0]) if boards else pd.Series()
     variants = variants_of(results, boards[0]) if boards else pd.DataFrame()
@@ -112,11 +117,8 @@ def sections_of(results: Results, boards: list[Board], comparisons: list[Versus]
                 Group([datasets_table(results)], (), "Datasets"),
             ],
         }
-    found["Scores"] = found.get("What is recorded", []) + found.get("Ranks", [])
-    return [
-        Section(heading, _LEADS.get(heading, ""), found.get(heading, []), groups)
-        for heading, groups in contents.items()
-    ]
+        found["Scores"] = found.get("What is recorded", []) + found.get("Ranks", [])
+        yield [Section(name, _LEADS.get(name, ""), found.get(name, []), groups) for name, groups in contents.items()]
 
 
 def _order_figures(

@@ -60,36 +60,37 @@ def write_report(results: Results, folder: Path, earlier: Sequence[str] = ()) ->
     require_report_folder(folder)
     comparisons = [versus for split in results.splits if (versus := versus_paper(results, split))]
     slices = boards(results)
-    sections = sections_of(results, slices, comparisons, Gallery(folder))
-    groups = [group for section in sections for group in section.groups]
-    files = {name: content for group in groups for name, content in _files_of(results, group)}
-    listed = list(files)
-    fits = {
-        "runs": recorded(results.runs, RUN_COLUMNS),
-        "trials": recorded(results.trials, TRIAL_COLUMNS),
-        "studies": recorded(results.runs, ["study", "variant", *RUN_COLUMNS], studies=True),
-    }
-    files |= {f"{name}.csv": formats.to_csv(results.marked(frame)).encode() for name, frame in fits.items()}
-    answers = verdict(results, slices)
-    context = {
-        "protocol": results.protocol,
-        "earlier": earlier,
-        "verdict": answers,
-        "variants": variants(results),
-        "sections": [section for section in sections if section.shown],
-        "how_to_read": HOW_TO_READ,
-        "details": page.Details(results),
-        "explored": explorer_data(results, slices),
-        "facets": FACETS,
-        "slices": SLICES,
-        "manual": _link(shipped("README.md"), folder),
-    }
+    with sections_of(results, slices, comparisons, Gallery(folder)) as sections:
+        groups, answers = [group for section in sections for group in section.groups], verdict(results, slices)
+        tables = {name: content for group in groups for name, content in _tables_of(results, group)}
+        fits = {
+            "runs": recorded(results.runs, RUN_COLUMNS),
+            "trials": recorded(results.trials, TRIAL_COLUMNS),
+            "studies": recorded(results.runs, ["study", "variant", *RUN_COLUMNS], studies=True),
+        }
+        files = {f"{name}.csv": formats.to_csv(results.marked(frame)).encode() for name, frame in fits.items()}
+        summary = summary_of(results, sections, answers)
+        context = {
+            "protocol": results.protocol,
+            "earlier": earlier,
+            "verdict": answers,
+            "variants": variants(results),
+            "how_to_read": HOW_TO_READ,
+            "details": page.Details(results, [table for group in groups for table in group.tables]),
+            "explored": explorer_data(results, slices),
+            "facets": FACETS,
+            "slices": SLICES,
+            "manual": _link(shipped("README.md"), folder),
+        }
+    figures = {name: content for group in groups for one in group.pictures for name, content in one.files.items()}
+    files, listed = files | tables | figures, [*tables, *figures]
+    context["sections"] = [section for section in sections if section.shown]
     files |= {name: _templates().get_template(f"{name}.jinja").render(context).encode() for name in _DOCUMENTS}
     claim(folder, listed)
     for name, content in files.items():
         write_bytes(folder / name, content)
     set_aside(folder, listed)
-    return files, summary_of(results, sections, answers)
+    return files, summary
 
 
 def _link(path: Path, folder: Path) -> str:
@@ -99,15 +100,13 @@ def _link(path: Path, folder: Path) -> str:
         return path.as_uri()
 
 
-def _files_of(results: Results, group: Group) -> Iterator[tuple[str, bytes]]:
+def _tables_of(results: Results, group: Group) -> Iterator[tuple[str, bytes]]:
     for name in dict.fromkeys(table.name for table in group.tables):
         parts = [table for table in group.tables if table.name == name]
         yield f"tables/{name}.tex", "\n".join(map(formats.to_latex, parts)).encode()
         yield f"tables/{name}.md", "\n".join(map(formats.to_markdown, parts)).encode()
         frame = pd.concat((part.frame for part in parts), ignore_index=True)
         yield f"tables/{name}.csv", formats.to_csv(results.marked(frame)).encode()
-    for picture in group.pictures:
-        yield from picture.files.items()
 
 
 def _templates() -> Environment:
@@ -127,6 +126,5 @@ def _templates() -> Environment:
         "latex_table": formats.to_latex,
         "markdown_table": formats.to_markdown,
         "bodies": page.bodies,
-        "embedded": page.embedded,
     }
     return environment

@@ -34,9 +34,12 @@ _SHORTFALL_SHOWN = 4  # points
 def _best_so_far(cell: CellResult) -> np.ndarray:
     """After each trial, as a mean over the cell's searches. One that has run out of configurations stays level."""
     trials = cell.trials
-    searches = pd.factorize(trials["run"].fillna(0))[0]
+    searches = np.unique(trials["run"].to_numpy(int, na_value=0), return_inverse=True)[1]
     objectives = np.full((searches.max() + 1, cell.planned_trials), np.nan)
-    objectives[searches, trials["trial"].to_numpy(int)] = trials["objective"].where(trials["status"] == "complete")
+    is_whole = np.array(trials["status"].tolist()) == "complete"
+    objectives[searches, trials["trial"].to_numpy(int)] = np.where(
+        is_whole, trials["objective"].to_numpy(float), np.nan
+    )
     return np.fmax.accumulate(objectives, axis=1).mean(axis=0)
 
 

@@ -1,5 +1,7 @@
 """A report's figures as files: kept where nothing that they show has changed, and else drawn side by side."""
 
+import base64
+import io
 import multiprocessing
 import signal
 import sys
@@ -7,10 +9,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import loky
+from PIL import Image
 
 from gtbench._files import digest
 from gtbench._messages import notice
@@ -39,9 +43,12 @@ class Drawn:
     def alt(self) -> str:
         return plain_text(self.caption.partition(". ")[0])
 
-    @property
-    def png(self) -> bytes:
-        return self.files[f"figures/{self.name}.png"]
+    @cached_property
+    def embedded(self) -> str:
+        """For the page. With a palette, it takes a third of the room."""
+        image, small = Image.open(io.BytesIO(self.files[f"figures/{self.name}.png"])).convert("RGB"), io.BytesIO()
+        image.quantize(128, Image.Quantize.FASTOCTREE).save(small, "png")
+        return f"data:image/png;base64,{base64.b64encode(small.getvalue()).decode()}"
 
 
 _Order = tuple[Callable[..., Picture | None], Results, tuple[Any, ...]]
@@ -107,4 +114,6 @@ def _draw(number: int) -> Drawn:
         return Drawn()
     contents = {"csv": to_csv(results.marked(picture.frame)).encode(), "pdf": picture.pdf, "png": picture.png}
     files = {f"figures/{picture.name}.{kind}": content for kind, content in contents.items()}
-    return Drawn(picture.name, picture.caption, picture.inches, files, "".join(letters))
+    drawn = Drawn(picture.name, picture.caption, picture.inches, files, "".join(letters))
+    _ = drawn.embedded  # made here, beside the other figures
+    return drawn

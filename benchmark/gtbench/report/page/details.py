@@ -2,14 +2,12 @@
 
 import base64
 import gzip
-import io
 import json
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
-from PIL import Image
 
 from gtbench.analysis.comparisons import mean_score
 from gtbench.analysis.gaps import reason_for
@@ -23,15 +21,12 @@ from gtbench.report.tables.formats import Entry, Table
 class Details:
     """Numbers the cells that the page shows, and packs what it reveals of them."""
 
-    def __init__(self, results: Results) -> None:
-        self._results, self._numbers = results, dict[CellResult, int]()
-
-    def number(self, cell: CellResult) -> int:
-        return self._numbers.setdefault(cell, len(self._numbers))
-
-    def packed(self) -> str:
-        text = json.dumps(list(map(self._of, self._numbers)), separators=(",", ":"))
-        return base64.b64encode(gzip.compress(text.encode(), mtime=0)).decode()
+    def __init__(self, results: Results, tables: list[Table]) -> None:
+        entries = (entry for table in tables for group in table.groups for row in group for entry in row)
+        cells = dict.fromkeys(entry.cell for entry in entries if entry.cell)
+        self._results, self.numbers = results, {cell: number for number, cell in enumerate(cells)}
+        text = json.dumps(list(map(self._of, cells)), separators=(",", ":"))
+        self.packed = base64.b64encode(gzip.compress(text.encode(), mtime=0)).decode()
 
     def _of(self, cell: CellResult) -> dict[str, Any]:
         results, metric = self._results, cell.metric
@@ -129,10 +124,3 @@ def bodies(table: Table) -> list[tuple[bool, list[list[list[Entry]]]]]:
         elif group:
             found.append((sortable, [group]))
     return found
-
-
-def embedded(png: bytes) -> str:
-    """With a palette, a figure takes a third of the room."""
-    small = io.BytesIO()
-    Image.open(io.BytesIO(png)).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(small, "png")
-    return f"data:image/png;base64,{base64.b64encode(small.getvalue()).decode()}"
