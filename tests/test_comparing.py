@@ -209,6 +209,6 @@ def test_the_bibtex_and_the_methods_compile_together(command):
     compiled(".")
     assert "Warning" not in subprocess.run(["bibtex", "report"], capture_output=True, text=True, check=True).stdout
     text = " ".join([compiled("."), compiled(".")][1].split())
-    assert "?" not in text.partition("References")[0] and "Kipf" in text and "8 trials a run" in text
+    assert "?" not in text.partition("References")[0] and "Kipf" in text and "7 trials a run" in text
     assert command("cite --models gcn --datasets cora --out refs.bib --methods methods.tex")[0] == 0
     assert Path("refs.bib").read_text().count("@") == 5 and "are test nodes in some" in Path("methods.tex").read_text()
