@@ -18,11 +18,13 @@ from gtbench.analysis.results import load_results
 from gtbench.data.graph import GraphData
 from gtbench.data.splits import evaluation_split
 from gtbench.model.registry import Registry
+from gtbench.protocol.profile import load_profile
 from gtbench.request import Request
-from gtbench.runner.checks import Checks, small_graph
+from gtbench.runner.checks import small_graph
 from gtbench.runner.completion import complete
 from gtbench.runner.executors import OwnProcess
 from gtbench.runner.plan import make_plan
+from gtbench.runner.search import clamped
 from gtbench.runner.trainer import build
 from gtbench.store.lookup import find_protocol
 
@@ -111,9 +113,10 @@ def module_of(name):
 
 
 def make(name, data=DATA, plain=False, seed=0, device="cpu", **changes):
-    """A built-in model in evaluation mode, at its first starting point under the quick profile."""
+    """A built-in model in evaluation mode, at its configuration class's defaults under the quick profile's bounds."""
     model = builtin_models()[name]
-    start = Checks(model).search.starts[0]
+    defaults = getattr(model, "in_its_form", lambda config: config)(type(model.starts[0])())
+    start = clamped(defaults, load_profile("quick").protocol().bounds_for("dense"))
     config = start._with({**({"features": "raw"} if hasattr(start, "features") else {}), **changes})
     train = evaluation_split(data, "dense", 0).train
     return build(model.plain_form if plain else model, config, data, train, seed, device).eval()

@@ -160,6 +160,7 @@ def test_ticks_that_crowd_on_a_log_axis_keep_one_label():
     assert [label.get_text() for label in axes.get_xticklabels()] == ["0.2", "0.5", "2", "", "50"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["swapgt", "cobformer", "lightgbm", "label_propagation", "polynormer"])
 def test_predictions_are_the_recorded_runs_and_a_saved_model_repeats_them(model, command, workers):
     line = f"predict --model {model} --dataset {write_graph()} --nodes all"
@@ -242,6 +243,7 @@ def test_without_workers_a_failure_shows_its_traceback_and_is_tried_again(comman
     )
 
 
+@pytest.mark.slow
 def test_a_breakpoint_stops_a_fit_and_quitting_records_nothing():
     write_plugin("models/mine.py", behaviour="breakpoint()")
     line = f"--models mine --datasets {write_graph()} {QUICK} --jobs 0"
@@ -249,6 +251,7 @@ def test_a_breakpoint_stops_a_fit_and_quitting_records_nothing():
     assert "(Pdb) 1045" in done.stdout and done.returncode == 130 and not stored_records()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["models/mine.py", "elsewhere/net.py"])
 def test_words_cost_no_refit_and_an_edit_makes_the_row_stale(place, command, workers):
     path, options = write_plugin(place), {"models": ["mine"], "plugins": [place], "trials": 0}

@@ -17,6 +17,7 @@ from gtbench.runner import devices, executors
 from helpers import DATA, ROOT, SAMPLES, builtin_models, record_files, train_cells, write_graph, write_plugin
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -61,6 +62,7 @@ def test_bad_input_gets_one_message_and_writes_nothing(line, message, command, e
     assert {path.name for path in Path().iterdir()} <= {"data"}
 
 
+@pytest.mark.slow
 def test_a_run_writes_both_tables_and_a_second_trains_nothing(command, workers):
     line = "--profile quick --models SGC ACM-GCN --results store --reports out"
     status, output, _ = command(f"{line} --dry-run")
@@ -77,6 +79,7 @@ def test_a_run_writes_both_tables_and_a_second_trains_nothing(command, workers):
     assert {path: path.read_bytes() for path in Path().rglob("*.*")} == first
 
 
+@pytest.mark.slow
 def test_only_the_default_protocol_writes_results_and_reports(command, workers):
     graph = write_graph()
     command(f"--models sgc --datasets {graph} --runs 1")

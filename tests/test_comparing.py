@@ -35,6 +35,7 @@ def score(command, name, probabilities, graph="tiny.npz"):
     return command(f"score outside.npz --name {name} --dataset {graph} --split dense {QUICK} --reports out")
 
 
+@pytest.mark.slow
 def test_outside_predictions_get_exactly_their_score_and_are_marked_everywhere(command, workers):
     train_cells(models=["mlp", "sgc"])
     assert command("export --dataset tiny.npz --split dense --out given.npz")[0] == 0
@@ -174,6 +175,7 @@ def test_each_perturbation_changes_what_it_names_and_no_more():
     assert perturbed(DATA, split, "drop_edges=0.4", 1).content_hash != fewer.content_hash
 
 
+@pytest.mark.slow
 def test_a_perturbation_starts_from_each_runs_choice_and_shares_its_level_zero(command, whole_fits):
     line = f"{QUICK} --models sgc mlp --datasets {write_graph()} --splits dense --reports out"
     assert command(f"{line} --perturb drop_edges=1 label_noise=1")[0] == 0 and len(whole_fits) == 2 * 2 * (2 + 2)
@@ -198,6 +200,7 @@ def test_everything_built_in_has_a_reference_and_the_models_agree_with_their_cit
     assert list(_shipped_entries("models")["gat"]) == ["velickovic2018gat", "luo2024classic"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("bibtex"), reason="needs bibtex")
 def test_the_bibtex_and_the_methods_compile_together(command):
     Path("own.toml").write_text(f'path = "{write_graph()}"\ndisplay = "R&D_1"\ncredit = "50% by }} me @ home"')

@@ -45,6 +45,7 @@ def test_the_registry_holds_the_listed_models_with_their_credit():
     assert all(model.citation and model.display for model in builtin_models().values())
 
 
+@pytest.mark.slow
 @every_model
 def test_contract(name):
     for check in Checks(builtin_models()[name]).all().values():
@@ -69,6 +70,7 @@ def choices(run):
     return fits, [result and result.validation for result in (run.default, run.tuned, run.ensemble)], run.output
 
 
+@pytest.mark.slow
 @every_model
 def test_test_labels_steer_no_choice_and_a_record_is_enough_to_retrain(name, workers, command, edit_profile):
     edit_profile("quick", "checks = [15]", "checks = [2]")
@@ -84,6 +86,7 @@ def test_that_check_finds_the_leak_of_a_search_that_runs_share(workers):
     assert choices(true) != choices(wrong)
 
 
+@pytest.mark.slow
 def test_all_cells_get_the_same_trials_and_splits(workers):
     cells = train_cells(trials=1, runs=2, splits=["sparse"])
     assert [one.cell.model.name for one in cells] == builtin_names()["models"] and len(workers) == 2 * len(cells)
@@ -135,7 +138,7 @@ def test_no_code_outside_the_models_names_one():
 @every_model
 def test_every_switch_changes_the_output(name):
     checks = Checks(builtin_models()[name])
-    start = checks.search.starts[0]
+    start = make(name).config
     before = logits_of(checks.trained(start, epochs=1))
     for field, kind in get_type_hints(type(start)).items():
         for value in get_args(kind) if get_origin(kind) is Literal else (False, True) if kind is bool else ():

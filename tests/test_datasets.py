@@ -86,6 +86,7 @@ def with_its_official_split_checked(name):
     return dataset.graph
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REAL)
 def test_real_graphs_have_their_published_statistics(name):
     graph = with_its_official_split_checked(name)
@@ -93,6 +94,7 @@ def test_real_graphs_have_their_published_statistics(name):
     assert (*graph.shape().values(), *extras) == REAL[name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FURTHER)
 def test_the_further_graphs_have_their_statistics_and_no_feature_copies_the_label(name):
     graph = with_its_official_split_checked(name)

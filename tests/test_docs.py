@@ -59,6 +59,7 @@ def test_the_guides_end_in_a_latex_table(page, ending, command, workers):
     assert tables and all(ending in re.sub(r"\\textsuperscript\{\w+\}", "", table) for table in tables)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "name"), [("generate_models.py", "models.md"), ("generate_findings.py", "case-study.md")]
 )

@@ -55,6 +55,7 @@ KEEPING = {
 HONEST = [pytest.approx(100 * (DATA.labels[evaluation_split(DATA, "dense", n).test] == 0).mean()) for n in range(3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [0, 1])
 def test_training_labels_reach_no_later_run(jobs, empty_cache):
     for name, known in KEEPING.items():
@@ -86,6 +87,7 @@ def test_what_has_seen_no_label_is_computed_once_for_all_runs(empty_cache):
     assert len(calls) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("top", "inside"),
     [
@@ -119,6 +121,7 @@ def test_features_that_were_edited_in_place_leave_nothing_in_the_cache_for_other
     assert not torch.equal(spoilt, clean)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reading",
     [
@@ -145,6 +148,7 @@ def test_a_changed_data_file_makes_the_row_stale_and_is_trained_again(reading, w
         assert not results.stale
 
 
+@pytest.mark.slow
 def test_a_hang_or_an_exit_is_a_recorded_failure_and_the_others_finish(command):
     behaviours = {
         "hangs": "time.sleep(600)",

@@ -105,6 +105,7 @@ def test_samples_keep_the_degree_and_the_shares(monkeypatch):
         assert np.bincount(sample.given[0])[1:] / size == pytest.approx([0.1, 0.2, 0.7], abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_plan_estimates_each_model_and_refuses_what_cannot_finish(command, workers, monkeypatch, empty_cache):
     monkeypatch.setattr(estimate, "SAMPLE_SIZES", (40, 80))
     monkeypatch.setattr(probe, "SAMPLE_SIZES", (40, 80))

@@ -90,6 +90,7 @@ def test_no_trial_scales_a_single_feature():
     assert "features" not in search.space and {start.features for start in search.starts} == {"raw"}
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     strategies.sampled_from(["columns", "lists", "masks", "separate", "npz", "pyg"]),

@@ -41,6 +41,7 @@ def test_the_worked_example():
     assert np.isfinite(elo(np.array([[0.0, 9], [0, 0]]))).all()
 
 
+@pytest.mark.slow
 def test_the_shipped_leaderboard_is_a_plain_calculation_on_the_runs(shipped):
     runs = pd.read_csv(ROOT / "reports" / "runs.csv")
     runs["score"] = runs["test_roc_auc"].where(runs["dataset"].isin(["minesweeper", "tolokers"]), runs["test_accuracy"])

@@ -64,6 +64,7 @@ def are_gone(processes):
     return all(map(gone, processes))
 
 
+@pytest.mark.slow
 def test_after_ctrl_c_and_a_kill_no_finished_trial_is_made_again_and_the_numbers_are_the_same(unbroken, monkeypatch):
     monkeypatch.setenv("FITS", "fits")
     Path("hold").touch()
@@ -112,6 +113,7 @@ def test_a_failed_cell_is_retried_on_request_alone(workers):
     assert retried.scores() == fresh.scores()
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_workers_and_loses_nothing(command, monkeypatch):
     workers = []
 
@@ -133,6 +135,7 @@ def test_a_full_disk_in_a_worker_is_no_failure_of_the_model(workers):
     assert stored_records("store") == []
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker_gives_the_local_numbers(unbroken, tmp_path):
     def dask(name, *arguments):
         (folder := tmp_path / name).mkdir()

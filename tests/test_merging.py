@@ -21,6 +21,7 @@ def git(*arguments):
     subprocess.run(["git", *identity, *arguments], check=True, capture_output=True)
 
 
+@pytest.mark.slow
 def test_git_merges_two_peoples_work_on_one_store(workers):
     write_plugin("hers.py", "hers"), write_plugin("his.py", "his")
     git("init", "-b", "first")

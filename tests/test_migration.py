@@ -25,6 +25,7 @@ def second_format():
     return write_graph()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "flags"), [("quick", "--profile quick"), ("cpu", "--trials 14 --runs 2")])
 def test_format_2_reports_every_fit_that_its_release_reported(name, flags, second_format, command):
     before = {path: path.read_bytes() for path in Path("store").rglob("*.jsonl")}
@@ -43,6 +44,7 @@ def test_an_edit_that_format_2_recorded_still_replaces_the_version_before_it(sec
     assert list(results_of(results="store", profile="quick", trials=0).models) == ["mine"]
 
 
+@pytest.mark.slow
 def test_a_shared_search_goes_on_from_format_2_and_draws_what_its_release_drew(second_format, whole_fits):
     options = {"profile": "cpu", "models": ["mine"], "splits": ["sparse"], "trials": 14}
     (old,) = train_cells(**options, runs=3)
@@ -73,6 +75,7 @@ def test_a_model_that_the_release_of_format_2_saved_gives_its_predictions(second
     assert now["probability"].corr(then["probability"], method="spearman") > 0.95  # it is now calibrated
 
 
+@pytest.mark.slow
 def test_fits_without_their_plan_are_told_of_and_a_damaged_plan_gives_no_traceback(second_format, command):
     for path in sorted(Path("store/records").glob("plan-*"))[-2:]:
         lines = path.read_text().splitlines()

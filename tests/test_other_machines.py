@@ -88,6 +88,7 @@ def test_inside_another_clone_only_its_further_files_are_a_users(capsys):
     assert all(dataset.builtin for dataset in registered_datasets().values()) and not capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.draws
 def test_long_and_foreign_names_give_a_report(command, workers):
     name = "图表" + "я" * 54
@@ -100,6 +101,7 @@ def test_long_and_foreign_names_give_a_report(command, workers):
         assert "no font here has 图表" in errors
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs process groups")
 def test_sigterm_ends_as_ctrl_c_does_even_when_it_is_repeated():
     write_plugin("models/mine.py", behaviour="open('begun', 'w').close(); time.sleep(60)")

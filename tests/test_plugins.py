@@ -69,6 +69,7 @@ def test_check_says_what_to_mend(old, new, advice, command):
     assert status == 1 and advice in output
 
 
+@pytest.mark.slow
 def test_beside_shipped_results_only_the_new_model_trains(command, workers, monkeypatch):
     graph = write_graph()
     train_cells(profile="cpu", models=["sgc", "mlp"], results="shipped")

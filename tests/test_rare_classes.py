@@ -46,6 +46,7 @@ def test_an_overconfident_classifier_keeps_its_classes_and_gets_its_temperature(
     assert (chosen == truth.argmax(axis=1)).all() and abs(probabilities - softmax(truth, axis=1)).max() < 0.03
 
 
+@pytest.mark.slow
 def test_the_best_recorded_model_labels_a_graph_with_rare_positives(command, whole_fits):
     generator, count = np.random.RandomState(0), 1200
     is_fraud = generator.rand(count) < 0.07

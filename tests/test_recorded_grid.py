@@ -23,6 +23,7 @@ def text_files(root):
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths if path.suffix in suffixes}
 
 
+@pytest.mark.slow
 def test_the_records_are_exactly_the_whole_cpu_profile(empty_cache):
     plan = make_plan(Request.of(results=ROOT / "results"))
     assert len(plan.tasks) == 736 and set(plan.store.protocols) == {plan.protocol.identity}
@@ -55,6 +56,7 @@ def test_figures_are_drawn_whole_and_the_committed_ones_show_the_same(shipped_re
         assert image.shape == committed.shape and (abs(image - committed) > 0.5).mean() < 0.002, path.name
 
 
+@pytest.mark.slow
 def test_fewer_runs_are_the_recorded_baselines_first_ones(command, workers):
     assert "Nothing to train" in command("--runs 3 --models gcn --datasets acm --splits sparse --dry-run")[1]
     assert command("table --runs 3 --split sparse --models gcn --out table.csv")[0] == 0

@@ -163,6 +163,7 @@ def test_a_study_is_pooled_only_over_several_graphs(finished):
     assert ("(pooled)" in set(study_figure(results, study).frame["dataset"])) == (len(finished) > 1)
 
 
+@pytest.mark.slow
 @pytest.mark.draws
 def test_a_report_is_rebuilt_without_torch_or_data_to_the_same_bytes():
     generator = np.random.RandomState(0)
@@ -189,6 +190,7 @@ def test_a_report_is_rebuilt_without_torch_or_data_to_the_same_bytes():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["README.md", "report.tex", "index.html", "runs.csv", "files.txt", "tables/sparse.tex"]
 )
@@ -241,6 +243,7 @@ def test_one_model_with_one_run_still_gives_a_report():
     assert "75.00" in compiled("out")
 
 
+@pytest.mark.slow
 def test_costs_from_many_machines_run_over_pages():
     results = made_up_results(lambda cell: [60, 61], datasets=["acm"], runs=2, studies=[])
     results.runs["machine"] = "processor " + results.runs["run"].astype(str)
@@ -248,6 +251,7 @@ def test_costs_from_many_machines_run_over_pages():
     assert len(pd.read_csv("out/tables/cost.csv")) == 24 * 2 * 2 and "Machine 2: processor 1" in compiled("out")
 
 
+@pytest.mark.slow
 @pytest.mark.draws
 def test_odd_names_stay_text_in_every_format():
     odd = "a_b&c%<i>$x$"
@@ -329,6 +333,7 @@ def test_runs_that_repeat_a_split_are_paired_by_its_mean():
         assert CellResult(results.runs.assign(split_hash=list(hashes)), results.trials).pairable == expected
 
 
+@pytest.mark.slow
 @pytest.mark.draws
 def test_only_what_has_changed_is_drawn_again_and_the_files_are_those_of_a_fresh_report(command, monkeypatch):
     def scores(cell):

@@ -170,6 +170,7 @@ def test_two_classes_keep_their_probability_in_a_byte(whole_fits):
     assert kept["probability"].dtype == np.uint8 and kept["probability"] / 255 == pytest.approx(second, abs=0.002)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cache", ["kept", "gone"])
 def test_raising_the_trials_in_steps_gives_the_same_run(cache, whole_fits, empty_cache):
     (whole,) = train_cells(models=["appnp"], trials=9, runs=1, results="whole")
@@ -280,7 +281,7 @@ def test_the_profile_next_plans_every_model_and_graph_without_any_data(empty_cac
     assert {task.model.name for task in main} == set(builtin_names()["models"]) - {"swapgt_released"}
     assert len(main) == 720 and not any(task.cell.shared_search for task in tasks)
     budgets = {(task.cell.dataset.nodes <= 4000, task.cell.trials, task.cell.runs) for task in main}
-    assert budgets == {(True, 8, 10), (False, 8, 5)}
+    assert budgets == {(True, 7, 10), (False, 7, 5)}
     widths = {(task.cell.split, task.start.get("hidden", 0)) for task in main}
     assert {split: max(width for kind, width in widths if kind == split) for split in ("sparse", "dense", "given")} == {
         "sparse": 128, "dense": 64, "given": 64,

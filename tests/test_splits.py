@@ -96,6 +96,7 @@ def test_percentages_worked_by_hand_and_their_spellings():
     assert [SplitKind.of(name).name for name in typed] == ["10-20-70", "10-20-70", "dense", "5-shot", "5-shot"]
 
 
+@pytest.mark.slow
 def test_label_rates_get_tables_and_a_small_class_gets_a_notice(command, workers):
     status, output, errors = command(
         f"--profile quick --models sgc --datasets {write_graph()} --splits 29-shot 10-10-80 5-shot --reports out"

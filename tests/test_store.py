@@ -97,6 +97,7 @@ def test_an_edited_profile_never_shares_a_table_with_the_old_one(workers, edit_p
         assert "an earlier protocol" in (earlier / "tables/dense.tex").read_text()
 
 
+@pytest.mark.slow
 def test_a_model_that_only_an_earlier_protocol_holds_can_still_be_named(whole_fits, edit_profile, command):
     flags = f"--profile quick --datasets {write_graph()} --results results"
     command(f"{flags} --models sgc gcn")
@@ -121,6 +122,7 @@ def test_a_model_that_only_an_earlier_protocol_holds_can_still_be_named(whole_fi
     assert "Did you mean sgc?" in command(f"report {flags} --models sgcc")[2]
 
 
+@pytest.mark.slow
 def test_all_spellings_of_a_value_are_one_protocol(workers, command):
     line = f"--profile quick --datasets {write_graph()} --trials 0 --results store --models"
     command(f"{line} gcn --set hidden=16 lr=0.01 residual=true features=row")

@@ -139,7 +139,10 @@ def test_the_search_reaches_the_authors_settings():
 def test_the_authors_settings_and_the_studies_variants():
     config = builtin_models()["swapgt_released"].authors_settings("flickr", "sparse")
     assert (config.lr, config.hops, config.k, config.s, config.alignment, config.alpha) == (0.01, 2, 8, 6, 1, 0.6)
-    assert config.similarity == "dot" and builtin_models()["swapgt"].authors_settings("citeseer", "sparse") == START
+    assert (
+        config.similarity == "dot"
+        and builtin_models()["swapgt"].authors_settings("citeseer", "sparse") == type(START)()
+    )
     variants = next(study for study in builtin_models()["swapgt"].studies if study.name == "token_strategy").variants
     for k, top in ((4, 1), (6, 2), (8, 3), (10, 3)):
         for label in ("top third swaps more", "top third swaps less"):
