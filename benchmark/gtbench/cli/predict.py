@@ -86,9 +86,11 @@ def _with_the_best(request: Request) -> Request:
     print(f"{model.display} is the best of {plural(len(cells), 'recorded model')} on validation.")
     known = model.builtin or best.model in Registry.discover(selection.plugins).entries or not model.source
     name = best.model if known else f"{model.source}:{best.model}"
-    flags = msgspec.structs.replace(protocol.overrides, runs=request.overrides.runs or best.planned_runs)
+    profile = load_profile(protocol.profile)
+    is_usual = best.planned_runs == profile.protocol().runs(best.split, results.datasets[best.dataset].nodes or 0)
+    flags = msgspec.structs.replace(protocol.overrides, runs=None if is_usual else best.planned_runs)
     selection = replace(selection, models=[name], splits=[best.split])
-    return replace(request, profile=load_profile(protocol.profile), overrides=flags, selection=selection)
+    return replace(request, profile=profile, overrides=flags, selection=selection)
 
 
 def _train(arguments: Namespace, request: Request) -> int:

@@ -15,9 +15,11 @@ from gtbench._machine import GIGABYTE, describe_machine, total_memory
 from gtbench._messages import notice
 from gtbench.data.cache import Arrays, cached
 from gtbench.data.splits import evaluation_split
+from gtbench.model.torch_settings import torch_settings_kept
 from gtbench.runner.executors import worker_devices
 from gtbench.runner.plan import Plan
 from gtbench.runner.probe import SAMPLE_SIZES, Cost, probe, samples_of
+from gtbench.runner.process import processor_speed
 from gtbench.runner.task import Task
 from gtbench.runner.worker import ENVIRONMENT
 from gtbench.store.record import Cell, Run
@@ -40,14 +42,16 @@ class Estimator:
         self._columns: dict[str, set[_Column]] = defaultdict(set)  # by model, where it has fits
         self._probed: dict[tuple[str, _Column], Cost] = {}
         resources, on_cpu = plan.request.resources, worker_devices(plan.request.resources)[0] == "cpu"
+        here = _speed_here() if on_cpu and not resources.scheduler else 1
         # The shipped times serve even for a store that does not use the shipped results.
         for run in plan.store.runs + ([] if shipped("results") in plan.store.folders else _shipped_runs()):
             cell = run.cell
             if (run.environment.device == "cpu") == on_cpu and run.fit.seconds:  # a GPU's times say nothing of a CPU's
                 fits = (run.fit,) if cell.shared_search and run.number else run.trials or (run.fit,)
+                seconds = [fit.seconds * (fit.speed or here) / here / cell.conditions.patience for fit in fits]
                 self._columns[cell.model.name].add(_column(cell))
                 for likeness in (*_likenesses(cell), ()):
-                    self._seconds[*_column(cell), *likeness] += [fit.seconds / cell.conditions.patience for fit in fits]
+                    self._seconds[*_column(cell), *likeness] += seconds
         if on_cpu and not resources.scheduler and resources.jobs != 0:
             with closing(_Prober()) as prober:
                 for task in filter(self._needs_probe, tasks):
@@ -93,6 +97,12 @@ class Estimator:
         """Planning reads no built-in graph, and a small graph is trained sooner than it is probed."""
         large = not task.dataset.builtin and (task.cell.dataset.nodes or 0) >= SAMPLE_SIZES[0]
         return large and not self._most_alike(task.cell) and (task.model.name, _column(task.cell)) not in self._probed
+
+
+def _speed_here() -> float:
+    """On one thread, as a fit has."""
+    with torch_settings_kept(reset=True):
+        return processor_speed()
 
 
 @cache
