@@ -35,7 +35,7 @@ def groups_of(data: GraphData) -> Iterator[tuple[str, str, np.ndarray]]:
         yield "degree", f"{below + 1} to {top}" if top > below + 1 else str(top), (degrees > below) & (degrees <= top)
     for low, high in pairwise(_HOMOPHILY_STEPS):
         inside = (homophily >= low) & ((homophily < high) | (high == 1))
-        yield "homophily", f"{low:g} to {'1' if high == 1 else f'under {high:g}'}", inside
+        yield "homophily", f"{low:g} to {high:g}", inside
     yield "homophily", "no labelled neighbour", np.isnan(homophily)
     for number, name in enumerate(data.class_names):
         yield "class", str(name), data.labels == number

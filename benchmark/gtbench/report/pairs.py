@@ -11,12 +11,14 @@ from gtbench.report.tables.formats import ROWS_A_PAGE, Entry, Table
 
 _METHOD = (
     "Brackets and bars are 95% t intervals over the paired runs. They are not corrected for the number of groups, so "
-    "take a single one as a lead. Local homophily is the share of a node's labelled neighbours that have its class."
+    "take a single one as a lead. Local homophily is the share of a node's labelled neighbours that have its class; "
+    "a node at a boundary is in the higher group."
 )
 
 
 def _label(group: Group) -> str:
-    return "all" if group.by == "all" else f"{group.by} {group.name}"
+    is_plain = group.by == "all" or (group.by == "homophily" and not group.name[0].isdigit())
+    return group.name if is_plain else f"{group.by} {group.name}"
 
 
 def pair_table(pair: Pair, name: str) -> Table:
