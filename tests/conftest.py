@@ -31,6 +31,12 @@ def pytest_configure(config):
     prepare_process()
 
 
+def pytest_itemcollected(item):
+    """A test that trains whole cells, or reads the shipped records, is slow."""
+    if {"whole_fits", "shipped"} & set(item.fixturenames):
+        item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def shipped_report(tmp_path_factory):
     """What the plain command writes in a clone that has no data."""
