@@ -155,7 +155,8 @@ def test_the_vote_by_hand():
     assert voted(voters, "accuracy", 3) == 0.5 and np.isnan(voted(voters, "macro_f1", 3))
     labels, chances = np.array([0, 1, 0, 1]), np.array([[10, 200, 150, 100], [20, 90, 160, 120], [0, 250, 20, 80]])
     voters = [
-        {"classes": 1 * (one > 127), "correct": np.packbits((one > 127) == labels), "probability": one}
+        {"classes": 1 * (one > 127), "correct": np.packbits((one > 127) == labels), "level": one}
+        | {"probabilities": np.arange(256) / 255}
         for one in chances
     ]
     assert voted(voters, "roc_auc", 2) == 0.75

@@ -66,5 +66,5 @@ def compared(
 def _logits(predictions: Arrays, metric: str, classes: int) -> np.ndarray:
     """Any that give the same answers, or the same order."""
     if metric in RANKING_METRICS:
-        return np.outer(predictions["probability"] / 255, [0, 1])
+        return np.outer(predictions["level"] / 255, [0, 1])
     return np.eye(classes, dtype=np.float32)[predictions["classes"]]

@@ -60,7 +60,7 @@ def voted(predictions: list[Arrays], metric: str, classes: int) -> float:
         return np.nan
     labels = np.where(correct[0], answers[0], 1 - answers[0]).astype(int)
     if metric in RANKING_METRICS:
-        lean = np.mean([one["probability"] for one in predictions], axis=0) / 255 - 0.5
+        lean = np.mean([one["probabilities"][one["level"]] for one in predictions], axis=0, dtype=float) - 0.5
     else:
         lean = np.where(is_outvoted, answers[1], answers[0]) - 0.5
     return SCORES[metric](np.outer(lean, [0, 1]), labels)

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import numpy as np
 import torch
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import expit, log_softmax, logit, logsumexp
 
 from gtbench._messages import DeviceError
 from gtbench._reads import watching
@@ -146,8 +146,17 @@ def predictions_of(logits: np.ndarray, labels: np.ndarray) -> Arrays:
     arrays = {"classes": logits.argmax(axis=1).astype(np.min_scalar_type(logits.shape[1]))}
     arrays["correct"] = np.packbits(arrays["classes"] == labels)  # so that a report can score a vote without the graph
     if logits.shape[1] == 2:
-        arrays["probability"] = (255 * softmax(logits, axis=1)[:, 1]).round().astype(np.uint8)
+        arrays |= _in_one_byte(logits[:, 1].astype(float) - logits[:, 0])
     return arrays
+
+
+def _in_one_byte(log_odds: np.ndarray) -> Arrays:
+    """Half the levels are evenly spaced, and half are quantiles, which keep the order where probabilities bunch."""
+    steps = (np.arange(128) + 0.5) / 128
+    levels = np.union1d(logit(steps), np.quantile(log_odds, steps, method="nearest"))
+    nearest = np.searchsorted((levels[:-1] + levels[1:]) / 2, log_odds)
+    used, numbers = np.unique(nearest, return_inverse=True)
+    return {"level": numbers.astype(np.uint8), "probabilities": expit(levels[used]).astype(np.float16)}
 
 
 def outputs_of(model: Model, output: str, split: Split) -> Outputs:

@@ -98,7 +98,7 @@ class Store:
             self._journal(run.cell, run.number).unlink(missing_ok=True)
 
     def predictions(self, run: Run) -> Arrays | None:
-        """Of the test nodes in order: `classes`, `correct` as bits and, of two classes, the second's `probability`."""
+        """Of the test nodes in order: `classes`, `correct` as bits and, of two classes, `probabilities[level]`."""
         for path in (folder / run.predictions for folder in self.folders):
             with suppress(OSError, DamagedError):
                 return read_arrays(path)
