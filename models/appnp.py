@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from _plain.appnp import PlainAPPNP, SparseStockAPPNP, StockAPPNP
+from _width import WIDTH_CAP
 from torch import Tensor
 
 from gtbench import Config, Graph, Model, rate, setting, width
@@ -44,6 +45,7 @@ class APPNP(Model):
         APPNPConfig(lr=0.0072, weight_decay=0, hidden=128, dropout=0.31, alpha=0.29),
         APPNPConfig(lr=0.011, weight_decay=5e-6, alpha=0.2),
     )
+    studies = (WIDTH_CAP,)
     revision = 1
     plain_form = PlainAPPNP
     stock_forms = (StockAPPNP, SparseStockAPPNP)

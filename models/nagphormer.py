@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from _plain.nagphormer import PlainNAGphormer
+from _width import WIDTH_CAP
 from torch import Tensor
 
 from gtbench import Graph, TokenConfig, TokenTransformer, setting
@@ -45,6 +46,7 @@ class NAGphormer(TokenTransformer):
         NAGphormerConfig(lr=0.0098, weight_decay=0.1, heads=1, dropout=0.26, hops=6, eigenvectors=0),
         NAGphormerConfig(hops=3, eigenvectors=10),
     )
+    studies = (WIDTH_CAP,)
     revision = 2
     plain_form = PlainNAGphormer
 

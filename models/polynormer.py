@@ -14,6 +14,7 @@ The local layers are trained first, under a head on Σ Z^l. Then all layers are,
 from dataclasses import dataclass
 
 import torch
+from _width import WIDTH_CAP
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, Stage, decay, depth, learning_rate, rate, setting, width
@@ -111,6 +112,7 @@ class Polynormer(Model):
     )
     # The result may come from the local layers alone, if the second stage never betters them.
     stages = (Stage("local", epochs="local_epochs", whole="whole_local_stage"), Stage("global", keep="overall"))
+    studies = (WIDTH_CAP,)
     revision = 1
 
     def __init__(self, graph: Graph, config: PolynormerConfig) -> None:

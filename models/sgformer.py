@@ -10,6 +10,7 @@ logits = Lin(w Z_N + (1 − w) Z_G)
 from dataclasses import dataclass
 from typing import Any
 
+from _width import WIDTH_CAP
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, depth, learning_rate, rate, setting, width
@@ -94,6 +95,7 @@ class SGFormer(Model):
         SGFormerConfig(weight_decay=0.0005, global_weight_decay=0.0005, layers=2, global_dropout=0.5, graph_weight=0.3),
         SGFormerConfig(),
     )
+    studies = (WIDTH_CAP,)
     revision = 1
 
     def __init__(self, graph: Graph, config: SGFormerConfig) -> None:

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from _plain.gcn import PlainGCN, SparseStockGCN, StockGCN
+from _width import WIDTH_CAP
 from torch import Tensor, nn
 
 from gtbench import Config, Graph, Model, decay, depth, learning_rate, rate, setting, width
@@ -126,6 +127,7 @@ class GCN(TunedGNN):
         TunedConfig(lr=0.0012, weight_decay=1e-5, layers=3, dropout=0.33, norm="layer", residual=True),
         TunedConfig(features="row", lr=0.011, weight_decay=1e-5, layers=1, dropout=0.48, norm="layer", residual=True),
     )
+    studies = (WIDTH_CAP,)
     revision = 1
     plain_form = PlainGCN
     stock_forms = (StockGCN, SparseStockGCN)

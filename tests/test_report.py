@@ -363,3 +363,24 @@ def test_only_what_has_changed_is_drawn_again_and_the_files_are_those_of_a_fresh
         assert [one.name for one in drawn] == ["cal_sparse"]
     command("report --results store --reports fresh")
     assert files("out") == files("fresh")
+
+
+def test_the_cap_on_width_is_one_table_of_paired_changes():
+    gains = {"gcn": [1, 1.1, 0.9, 1, 1], "appnp": [-2, 2, 0, 1, -1], "sgformer": [-3, -3.1, -2.9, -3, -3]}
+
+    def scores(cell):
+        return [70 + run + (gains[cell.model][run] if "wide" in cell.variant else 0) for run in range(5)]
+
+    selection = {"models": list(gains), "datasets": ["cora", "chameleon"], "studies": ["width_cap"]}
+    results = made_up_results(scores, profile="next", runs=5, **selection)
+    widths = {(cell.variant, cell.config["hidden"]) for cell in results.cells if cell.study}
+    assert widths == {("tuned", 64), ("four times as wide", 256)}
+    write_report(results, Path("out"))
+    assert [path.name for path in Path("out").glob("*/*width*.csv")] == ["width_cap.csv"]
+    frame = pd.read_csv("out/tables/width_cap.csv").query("dataset == 'cora'").set_index("model")
+    assert frame["wide"].to_dict() == pytest.approx({"gcn": 73, "appnp": 72, "sgformer": 69})
+    assert frame.loc["appnp", "high"] == pytest.approx(2.776 * (2.5 / 5) ** 0.5, abs=1e-3)
+    text = " ".join(Path("out/tables/width_cap.md").read_text().split())
+    assert "+0.50 for GNNs and −3.00 for graph Transformers" in text
+    assert "Of 6 cells, the gain is significant in 2, and the loss in 2" in text
+    assert "cap on width costs" in compiled("out")

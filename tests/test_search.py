@@ -22,6 +22,7 @@ from gtbench.protocol.profile import load_profile
 from gtbench.protocol.protocol import SearchRules
 from gtbench.request import Request
 from gtbench.runner.plan import make_plan
+from gtbench.runner.run import predictions_of
 from gtbench.runner.search import Search
 from gtbench.runner.trainer import Trainer, build, predict
 from gtbench.runner.tuning import ranked, tune
@@ -167,7 +168,18 @@ def test_two_classes_keep_their_probability_in_a_byte(whole_fits):
     kept = Store([Path("store")]).predictions(run)
     fitted = gtbench.fit("sgc", graph, profile="quick", results="store")
     second = fitted.model(torch.tensor(fitted.predictions.query("part == 'test'").index)).softmax(dim=1)[:, 1].tolist()
-    assert kept["probability"].dtype == np.uint8 and kept["probability"] / 255 == pytest.approx(second, abs=0.002)
+    assert kept["level"].dtype == np.uint8 and kept["probabilities"][kept["level"]] == pytest.approx(second, abs=0.005)
+
+
+@pytest.mark.parametrize(("centre", "spread"), [(0, 2), (0, 0.002), (-8, 1), (30, 1)])
+def test_the_byte_keeps_the_ranking_where_probabilities_bunch(centre, spread):
+    generator = np.random.RandomState(0)
+    labels = 1 * (generator.rand(20_000) < 0.05)
+    log_odds = centre + spread * (generator.randn(len(labels)) + labels)
+    kept = predictions_of(np.outer(log_odds, [0, 1]), labels)
+    assert kept["probabilities"][kept["level"]] == pytest.approx(1 / (1 + np.exp(-log_odds)), abs=0.005)
+    for score, error in ((metrics.roc_auc_score, 0.0005), (metrics.average_precision_score, 0.01)):
+        assert score(labels, kept["level"]) == pytest.approx(score(labels, log_odds), abs=error)
 
 
 @pytest.mark.slow
@@ -291,6 +303,8 @@ def test_the_profile_next_plans_every_model_and_graph_without_any_data(empty_cac
     assert {(task.start["hidden"], task.start["warmup"], task.cell.conditions.patience) for task in published} == {
         (512, 400, 50)
     }
+    widened = {(task.model.name, task.dataset.name, task.cell.split) for task in tasks[-48:]}
+    assert len(widened) == 6 * 4 and {task.cell.study_name for task in tasks[-48:]} == {"width_cap"}
     truncated = {task.dataset.name for task in main if any("truncated" in note for note in task.cell.notes)}
     assert truncated == {task.dataset.name for task in main if task.cell.dataset.nodes > 4000}
     assert not any(task.cell.notes for task in make_plan(Request.of(profile="paper", datasets=["computer"])).tasks)

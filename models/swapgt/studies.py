@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from _width import WIDTH_CAP
+
 from gtbench import Study
 
 from .config import SWITCHES, SwapGTConfig
@@ -74,4 +76,5 @@ STUDIES = (
             "extra skip": "the input is added again after each block",
         },
     ),
+    WIDTH_CAP,
 )

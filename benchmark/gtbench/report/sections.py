@@ -29,6 +29,7 @@ from gtbench.report.tables.leaderboard import leaderboard_table, variants_table
 from gtbench.report.tables.scores import main_table
 from gtbench.report.tables.studies import study_table
 from gtbench.report.tables.versus_authors import published_table, versus_tables
+from gtbench.report.tables.width_cap import width_cap_tables
 
 _LEADS = {
     "Scores": (
@@ -86,6 +87,7 @@ def sections_of(
             own = [study for study in studies if study.name == name and study.has_runs]
             tables = [study_table(results, study) for study in own]
             by_study.append(Group(tables, figures[f"study {name}"], own[0].title if own else ""))
+        by_study += [Group([table], (), table.title) for table in width_cap_tables(results)]
         for damage in perturbations_of(results):
             by_study.append(Group([perturbation_table(results, damage)], figures[damage.name], damage.title))
         leaderboards = [leaderboard_table(results, board, typical_seconds(results, board)) for board in boards]

@@ -10,6 +10,7 @@ from gtbench.analysis.results import CellResult, Results
 from gtbench.analysis.statistics import Estimate
 from gtbench.report.markup import authored
 from gtbench.report.tables.formats import file_name
+from gtbench.report.tables.width_cap import is_width_cap
 
 _OTHER_FIGURES = ("margin", "ranks", "cost", "versus_paper", "leaderboard")
 _EFFECTS = {1: "better", -1: "worse"}
@@ -168,7 +169,11 @@ def _shown(value: object) -> str:
 
 def study_results(results: Results) -> list[StudyResult]:
     found = []
-    ablations = {key: info for key, info in results.studies.items() if not (info.as_published or info.perturbs)}
+    ablations = {
+        key: info
+        for key, info in results.studies.items()
+        if not (info.as_published or info.perturbs or is_width_cap(results, *key))
+    }
     for (model, study), info in ablations.items():
         # The first model with a study of this name keeps the plain name, unless that is another figure's.
         first = next(key for key in ablations if key[1] == study)
