@@ -21,6 +21,15 @@ class DeviceError(GtbenchError):
     """It stops the command, and no record is kept: a failure would stand for every later machine too."""
 
 
+@contextmanager
+def errors_about(subject: object) -> Iterator[None]:
+    """An error of the block begins with the file or the name that it is about."""
+    try:
+        yield
+    except GtbenchError as error:
+        raise GtbenchError(f"{subject}: {error}") from None
+
+
 _listeners: list[list[str]] = []
 
 

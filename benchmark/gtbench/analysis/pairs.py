@@ -39,12 +39,11 @@ class Pair:
 
     @property
     def frame(self) -> pd.DataFrame:
-        records = [
-            (dataset, one.by, one.name, round(one.nodes), one.first, one.second, change.mean, change.low, change.high)
-            for dataset, groups in self.groups.items()
-            for one in groups
-            if (change := one.difference)
-        ]
+        records = []
+        for dataset, groups in self.groups.items():
+            for one in groups:
+                change = one.difference.mean, one.difference.low, one.difference.high
+                records.append((dataset, one.by, one.name, round(one.nodes), one.first, one.second, *change))
         return pd.DataFrame(records, columns=COLUMNS)
 
 

@@ -14,7 +14,7 @@ def main(arguments: Namespace) -> int:
     name = arguments.name
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
         raise GtbenchError(f"'{name}' cannot name a file and a class: use letters, digits, - and _, after a letter")
-    if clash := find(name, [*builtin_names()["models"], "core", "best"]):
+    if clash := find(name, builtin_names()["models"] + builtin_names()["reserved"]):
         raise GtbenchError(f"the model name '{name}' is taken by '{clash}'; choose another")
     if clash := find(name, [path.stem for path in Path("models").glob("*")]):
         raise GtbenchError(f"models/{clash}.py exists already, and is left as it is")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import io, sparse
 
-from gtbench._messages import GtbenchError
+from gtbench._messages import GtbenchError, errors_about
 from gtbench.data.arrays import given_split, split_names
 from gtbench.data.cautions import tell_of_matrix, without_label_copies
 from gtbench.data.graph import UNLABELLED, GraphData
@@ -60,10 +60,8 @@ def read_torch(path: Path) -> GraphData:
             data = None
         if not isinstance(data, Data):
             raise GtbenchError("it holds something else, which is never loaded. Save one Data of tensors alone")
-    try:
+    with errors_about(path):
         return from_pyg(data, path)
-    except GtbenchError as error:
-        raise GtbenchError(f"{path}: {error}") from None
 
 
 def read_matlab(path: Path) -> GraphData:
@@ -71,10 +69,8 @@ def read_matlab(path: Path) -> GraphData:
         shapes = [shape for _, shape, kind in io.whosmat(path) if kind != "sparse"]
         require_bytes(sum(np.prod(shape, dtype=float) for shape in shapes))
         arrays = {name: one for name, one in io.loadmat(path).items() if not name.startswith("__")}
-    try:
+    with errors_about(path):
         return without_label_copies(_from_matlab(path, arrays), path)
-    except GtbenchError as error:
-        raise GtbenchError(f"{path}: {error}") from None
 
 
 def _from_matlab(path: Path, arrays: dict[str, Any]) -> GraphData:

@@ -168,7 +168,7 @@ class Registry:
                 raise GtbenchError(self.broken.get(path, f"{attribute} must be defined in {path}, and set a name"))
             return found.name
         name, marks = _wrapped_in(module, attribute).name, (attribute,)
-        if clash := find(name, [*builtin_names()["models"], "core"]):
+        if clash := find(name, builtin_names()["models"] + builtin_names()["reserved"]):
             advice = how_to_wrap(found, f'name="my_{name}"')
             raise GtbenchError(f"{typed}: the model name '{name}' is taken by the built-in '{clash}'. {advice}")
         revision = digest([behaviour_hash(code), *marks])
@@ -198,7 +198,7 @@ class Registry:
         return model.name
 
     def _add(self, entry: Registered, origin: object) -> None:
-        if clash := find(entry.name, [*self.entries, "core", "best"]):
+        if clash := find(entry.name, [*self.entries, *builtin_names()["reserved"]]):
             if clash == entry.name and clash in self.entries and _same_code(entry, self.entries[clash]):
                 return
             raise GtbenchError(f"{origin}: the model name '{entry.name}' is taken by '{clash}'; choose another")

@@ -55,7 +55,7 @@ def _described(name: str, store: Store) -> ModelDescription:
     if not name.strip() or not name.isprintable():
         raise GtbenchError("--name must be one line of text")
     trained = [one for one, versions in store.models.items() if not versions[-1].external]
-    if clash := find(name, [*builtin_names()["models"], "core", "best", *trained]):
+    if clash := find(name, builtin_names()["models"] + builtin_names()["reserved"] + trained):
         raise GtbenchError(f"the name '{name}' is taken by '{clash}'; choose another")
     name = find(name, store.models) or name
     described = ModelDescription(name, "external", f"{name} (external)", "external", external=True)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from gtbench._files import digest
 from gtbench._machine import without_collection
-from gtbench._messages import GtbenchError, notice
+from gtbench._messages import GtbenchError, errors_about, notice
 from gtbench._names import find, resolve
 from gtbench.data.catalog import Dataset
 from gtbench.data.description import DatasetDescription
@@ -132,11 +132,9 @@ class _Layout:
         model, protocol = self._classes[name], self._protocol
         asked = fixed_fields(protocol, model)
         fixed = asked | self._unscaled(model, dataset)
-        try:
+        with errors_about(name):
             if (key := (name, split, "features" in fixed and fixed["features"])) not in self._searches:
                 self._searches[key] = Search.under(protocol, split, model.starts, fixed)
-        except GtbenchError as error:
-            raise GtbenchError(f"{name}: {error}") from None
         search = self._searches[key]
         task = self._task(name, dataset, split, protocol.training, search.starts[0])
         notes = bound_notes(model, task.model.builtin, search, protocol.bounds_for(split), fixed)
@@ -202,10 +200,8 @@ def _varied_choice(kind: type[BareConfig], study: Study, label: str, chosen: Set
 
 def _varied(base: BareConfig, study: Study, label: str) -> BareConfig:
     changes: Changes = study.variants[label]
-    try:
+    with errors_about(f"the study {study.name}, variant '{label}'"):
         return base._with(dict(changes(base) if callable(changes) else changes))
-    except GtbenchError as error:
-        raise GtbenchError(f"the study {study.name}, variant '{label}': {error}") from None
 
 
 def conditions_of(
@@ -259,10 +255,8 @@ def settled_protocol(request: Request, roster: Roster) -> Protocol:
     for typed, value in request.overrides.set.items():
         name = resolve(typed, [name for config in configs.values() for name in settings_of(config)], "field")
         owner = next(owner for owner, config in configs.items() if name in settings_of(config))
-        try:
+        with errors_about(owner):
             value = typed_value(configs[owner], name, value)
-        except GtbenchError as error:
-            raise GtbenchError(f"{owner}: {error}") from None
         values[name] = int(value) if isinstance(value, float) and value.is_integer() else value
     metric = request.overrides.metric
     if metric == "accuracy" and all(dataset.metric == metric for dataset in roster.datasets.values()):

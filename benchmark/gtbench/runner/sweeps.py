@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gtbench._messages import GtbenchError
+from gtbench._messages import GtbenchError, errors_about
 from gtbench._names import find, resolve
 from gtbench.model.config import settings_of, typed_value
 from gtbench.model.model import Model
@@ -20,10 +20,8 @@ def sweep_studies(
         if find(field, protocol.overrides.set):
             raise GtbenchError(f"{field} cannot be both swept and set")
         for name in (name for name, config in configs.items() if field in settings_of(config)):
-            try:
+            with errors_about(name):
                 values = list(dict.fromkeys(typed_value(configs[name], field, text) for text in texts))
-            except GtbenchError as error:
-                raise GtbenchError(f"{name}: {error}") from None
             if len(values) < 2:
                 raise GtbenchError(f"a sweep needs two different values or more: {field}=V1,V2,…")
             title = f"Sensitivity to {field}"

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gtbench._messages import GtbenchError, notice
+from gtbench._messages import GtbenchError, errors_about, notice
 from gtbench.data.arrays import given_split
 from gtbench.data.cautions import tell_of_direction, without_label_copies
 from gtbench.data.graph import GraphData
@@ -31,11 +31,9 @@ def read_collection(folder: Path) -> GraphData | None:
             if labels.shape[1] > 1:
                 raise GtbenchError(f"{labels_path}: a node has several labels, and gtbench predicts one class for each")
             features = _numbers(features_path) if features_path else None
-            try:
+            with errors_about(folder):
                 given = given_split(_parts(folder / "split"), len(labels))
                 graph = GraphData.build(features, edges, labels[:, 0], ids=np.arange(len(labels)) + first, given=given)
-            except GtbenchError as error:
-                raise GtbenchError(f"{folder}: {error}") from None
             tell_of_direction(edges_path, edges)
             return without_label_copies(graph, features_path)
     return None

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from gtbench._messages import GtbenchError, Problems, notice, plural
+from gtbench._messages import GtbenchError, Problems, errors_about, notice, plural
 from gtbench.data.cautions import copies_the_label
 from gtbench.data.graph import UNLABELLED
 from gtbench.data.limits import require_shape
@@ -129,10 +129,8 @@ def read_features(table: Table, positions: dict[str, int], hints: Hints, labels:
 
 
 def _require_few(table: Table, features: int) -> None:
-    try:
+    with errors_about(table.path):
         require_shape(features=features)
-    except GtbenchError as error:
-        raise GtbenchError(f"{table.path}: {error}") from None
 
 
 def _copies_the_label(column: _Column, labels: np.ndarray, hints: Hints) -> bool:

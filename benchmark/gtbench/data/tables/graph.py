@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gtbench._messages import GtbenchError, notice
+from gtbench._messages import GtbenchError, errors_about, notice
 from gtbench.data.arrays import given_split
 from gtbench.data.cautions import without_label_copies
 from gtbench.data.graph import GraphData
@@ -59,11 +59,9 @@ def graph_of(nodes: Nodes, edges_of: Callable[[pa.Array, np.ndarray], np.ndarray
     nodes.problems.require_none()
     features = feature_matrix(nodes.features, nodes.path) if nodes.features else features
     pa.default_memory_pool().release_unused()
-    try:
+    with errors_about(nodes.path):
         names = {"class_names": nodes.class_names, "ids": nodes.ids.to_pylist()}
         return GraphData.build(features, edges, nodes.labels, **names, given=nodes.given)
-    except GtbenchError as error:
-        raise GtbenchError(f"{nodes.path}: {error}") from None
 
 
 def _tables_of_nodes(path: Path, layout: Layout) -> tuple[Table, Table]:
@@ -123,7 +121,5 @@ def _require_no_other_table(layout: Layout, nodes_path: Path) -> None:
     """Unless the TOML file names the nodes' table, which settles that the folder's other files are not wanted."""
     if "nodes" not in layout.declared and nodes_path != layout.find("features"):
         others = sorted(path.name for path in layout.folder.glob("*") if path != nodes_path and path.suffix != ".toml")
-        try:
+        with errors_about(layout.folder):
             require_no_features(others, "If it does, the tables must be called features, labels and edges")
-        except GtbenchError as error:
-            raise GtbenchError(f"{layout.folder}: {error}") from None

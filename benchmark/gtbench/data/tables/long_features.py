@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from gtbench._messages import GtbenchError
+from gtbench._messages import GtbenchError, errors_about
 from gtbench.data.limits import require_shape
 from gtbench.data.tables.features import Hints, read_features
 from gtbench.data.tables.ids import numbers_of
@@ -42,10 +42,8 @@ def long_features(table: Table, ids: pa.Array, layout: Layout) -> sparse.csr_arr
     table = table.rows(~table.is_comment())
     id_at, name_at, value_at = (at or 0 for at in _positions(table, layout))
     names = pc.unique(table.column(name_at)).sort()
-    try:
+    with errors_about(table.path):
         require_shape(features=len(names))
-    except GtbenchError as error:
-        raise GtbenchError(f"{table.path}: {error}") from None
     rows, columns = numbers_of(table.column(id_at), ids), numbers_of(table.column(name_at), names)
     places = rows.astype(np.int64) * len(names) + columns
     if (repeated := ~np.isin(np.arange(len(places)), np.unique(places, return_index=True)[1])).any():

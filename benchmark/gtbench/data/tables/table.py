@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gtbench._messages import GtbenchError
+from gtbench._messages import GtbenchError, errors_about
 from gtbench.data.limits import require_shape
 
 _SPREADSHEET_ERROR = r"^#(N/A|NAME\?|[A-Z/0]+!)$"
@@ -67,10 +67,8 @@ class Table:
         return matches(first, "^(#|%|//|```)") & ~matches(first, _SPREADSHEET_ERROR) & bool(self.separator)
 
     def require_size(self) -> None:
-        try:
+        with errors_about(self.path):
             require_shape(len(self), len(self.header or ()))
-        except GtbenchError as error:
-            raise GtbenchError(f"{self.path}: {error}") from None
 
     def place(self, row: int) -> str:
         return f"{'line' if self.separator else 'row'} {self.lines[row]}"
