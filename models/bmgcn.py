@@ -62,7 +62,7 @@ class BMGCN(Model):
         BMGCNConfig(features="row", lr=0.038, weight_decay=5e-6, layers=2, dropout=0.73, alpha=1, beta=1),
         BMGCNConfig(lr=0.006, weight_decay=5e-6, hidden=128, dropout=0.43, alpha=3.8, beta=4),
         BMGCNConfig(lr=0.016, weight_decay=0.005, layers=2, dropout=0.11, alpha=3.2),
-        BMGCNConfig(lr=0.0013, weight_decay=0.0001, dropout=0.5, alpha=3.9),
+        BMGCNConfig(features="row", lr=0.011, weight_decay=5e-5, dropout=0.27, alpha=0.89, beta=4),
         BMGCNConfig(),
     )
     stages = ("soft labels", "all")

@@ -122,10 +122,10 @@ class CoBFormer(Model):
         CoBFormerConfig(lr=0.0034, weight_decay=0.001, gcn_weight_decay=0.0005, alpha=0.99, tau=0.62),
         CoBFormerConfig(),
         CoBFormerConfig(lr=0.01, gcn_weight_decay=0.001, heads=4, clusters=112, alpha=0.7, tau=0.3),
-        CoBFormerConfig(lr=0.044, weight_decay=0.01, gcn_weight_decay=5e-6, clusters=224, alpha=1, tau=0.42),
         CoBFormerConfig(
             features="row", lr=0.0051, weight_decay=0.01, gcn_weight_decay=0, heads=2, alpha=0.82, tau=0.34
         ),
+        CoBFormerConfig(lr=0.003, weight_decay=1e-5, gcn_weight_decay=0, heads=4, alpha=0.99, tau=0.4),
     )
     required_packages = ("pymetis",)
     revision = 2

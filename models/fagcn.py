@@ -37,16 +37,7 @@ class FAGCN(Model):
         "can saturate at the wrong one where labels are few.",
     )
     starts = (
-        FAGCNConfig(
-            features="row",
-            lr=0.021,
-            weight_decay=5e-6,
-            hidden=64,
-            layers=2,
-            epsilon=0.22,
-            dropout=0.5,
-            positive_gates=True,
-        ),
+        FAGCNConfig(weight_decay=0.005, hidden=64, layers=2, epsilon=0.7, positive_gates=True),
         FAGCNConfig(lr=0.014, hidden=64, layers=8, epsilon=0.29, dropout=0.078, positive_gates=True),
         FAGCNConfig(
             lr=0.0083, weight_decay=0.005, hidden=64, layers=3, epsilon=0.68, dropout=0.55, positive_gates=True

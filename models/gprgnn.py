@@ -32,11 +32,11 @@ class GPRGNN(Model):
     )
     departures = ("γ is float32, and always starts from PageRank weights; the random starts are not searched.",)
     starts = (
+        GPRGNNConfig(lr=0.0043, weight_decay=0.001, dropout=0.35, propagation_dropout=0.28, alpha=0.84),
         GPRGNNConfig(lr=0.011, weight_decay=5e-5, dropout=0.16, propagation_dropout=0.19, alpha=0.45),
-        GPRGNNConfig(alpha=0.9),
         GPRGNNConfig(features="row"),
-        GPRGNNConfig(lr=0.0066, weight_decay=0.0001, dropout=0.47, propagation_dropout=0.52, alpha=0.73),
         GPRGNNConfig(lr=0.0046, weight_decay=0.0001, dropout=0.45, propagation_dropout=0.24, alpha=0.54),
+        GPRGNNConfig(alpha=0.9),
     )
     revision = 1
 

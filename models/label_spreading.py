@@ -68,9 +68,9 @@ class LabelPropagation(Model):
     starts = (
         PropagationConfig(alpha=0.73),
         PropagationConfig(alpha=0.99),
-        PropagationConfig(alpha=0.5, operator="symmetric"),
+        PropagationConfig(alpha=0.054, operator="row"),
         PropagationConfig(),
-        PropagationConfig(alpha=0.99, operator="symmetric"),
+        PropagationConfig(alpha=0.5, operator="symmetric"),
     )
     revision = 1
 
@@ -120,7 +120,6 @@ class CorrectAndSmooth(Model):
             smoothing_alpha=0.77,
             smoothing_operator="symmetric",
         ),
-        CorrectAndSmoothConfig(),
         CorrectAndSmoothConfig(
             lr=0.014,
             weight_decay=5e-5,
@@ -132,6 +131,7 @@ class CorrectAndSmooth(Model):
             correction_operator="symmetric",
             smoothing_alpha=0.33,
         ),
+        CorrectAndSmoothConfig(),
         CorrectAndSmoothConfig(
             lr=0.0025,
             weight_decay=0.0001,

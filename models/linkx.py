@@ -44,9 +44,9 @@ class LINKX(Model):
     departures = ("The adjacency is undirected on every graph; the original keeps some graphs' directions.",)
     starts = (
         LINKXConfig(lr=0.0028, weight_decay=1e-5, layers=1, dropout=0.34),
-        LINKXConfig(lr=0.012, hidden=64, layers=1, dropout=0.34),
         LINKXConfig(hidden=32, layers=1),
-        LINKXConfig(lr=0.041, weight_decay=1e-5, hidden=16, layers=4, node_layers=2, dropout=0.46),
+        LINKXConfig(lr=0.0097, hidden=64, layers=1, dropout=0.4),
+        LINKXConfig(lr=0.0076, weight_decay=1e-5, hidden=32, dropout=0.46),
         LINKXConfig(),
     )
     revision = 1

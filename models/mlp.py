@@ -22,8 +22,8 @@ class MLP(Model):
         PredictorConfig(lr=0.0056, weight_decay=0.001, input_dropout=0.13, dropout=0.4),
         PredictorConfig(features="row", lr=0.0056, weight_decay=0.005, input_dropout=0.46, dropout=0.3),
         PredictorConfig(weight_decay=0.005, input_dropout=0.2),
-        PredictorConfig(features="row"),
         PredictorConfig(lr=0.0038, weight_decay=0.01, input_dropout=0.18, dropout=0.2),
+        PredictorConfig(features="row"),
     )
     revision = 1
 

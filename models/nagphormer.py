@@ -42,8 +42,8 @@ class NAGphormer(TokenTransformer):
     starts = (
         NAGphormerConfig(lr=0.0092, weight_decay=0.001, dropout=0.4, hops=6, eigenvectors=0),
         NAGphormerConfig(lr=0.0072, weight_decay=0.1, dropout=0.39, hops=6),
+        NAGphormerConfig(lr=0.0093, weight_decay=0.1, heads=1, dropout=0.5, hops=4, eigenvectors=10),
         NAGphormerConfig(features="row", lr=0.0078, weight_decay=0.1, dropout=0.29, hops=4, eigenvectors=15),
-        NAGphormerConfig(lr=0.0098, weight_decay=0.1, heads=1, dropout=0.26, hops=6, eigenvectors=0),
         NAGphormerConfig(hops=3, eigenvectors=10),
     )
     studies = (WIDTH_CAP,)

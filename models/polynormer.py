@@ -106,7 +106,14 @@ class Polynormer(Model):
         ),
         PolynormerConfig(lr=0.005, weight_decay=0.01, heads=1, dropout=0.5, whole_local_stage=True),
         PolynormerConfig(
-            lr=0.0036, weight_decay=5e-6, heads=2, layers=2, input_dropout=0.13, dropout=0.28, whole_local_stage=True
+            lr=0.0067,
+            weight_decay=0.0001,
+            hidden=64,
+            heads=2,
+            layers=6,
+            input_dropout=0.21,
+            dropout=0.17,
+            whole_local_stage=True,
         ),
         PolynormerConfig(features="row", whole_local_stage=True),
     )

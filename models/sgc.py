@@ -28,7 +28,7 @@ class SGC(Model):
     )
     starts = (
         SGCConfig(lr=0.049, weight_decay=9.4e-6),
-        SGCConfig(lr=0.1, weight_decay=6.4e-10, hops=1),
+        SGCConfig(lr=0.02, weight_decay=0.0005, hops=1),
         SGCConfig(features="row"),
         SGCConfig(),
         SGCConfig(features="row", lr=0.097, weight_decay=0.00047, hops=3),

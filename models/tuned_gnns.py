@@ -123,7 +123,9 @@ class GCN(TunedGNN):
     starts = (
         TunedConfig(lr=0.0026, layers=1, dropout=0.39, norm="layer", residual=True, pre_linear=True),
         TunedConfig(features="row", lr=0.01, weight_decay=0.0005, hidden=64, input_dropout=0.5, head=False),
-        TunedConfig(lr=0.0018, weight_decay=0.005, dropout=0.35),
+        TunedConfig(
+            lr=0.01, weight_decay=0, hidden=64, layers=10, dropout=0.3, norm="batch", residual=True, pre_linear=True
+        ),
         TunedConfig(lr=0.0012, weight_decay=1e-5, layers=3, dropout=0.33, norm="layer", residual=True),
         TunedConfig(features="row", lr=0.011, weight_decay=1e-5, layers=1, dropout=0.48, norm="layer", residual=True),
     )
@@ -141,9 +143,11 @@ class GraphSAGE(TunedGNN):
     display = "GraphSAGE"
     starts = (
         TunedConfig(lr=0.0027, weight_decay=0.001, layers=3, dropout=0.49),
-        TunedConfig(lr=0.0067, weight_decay=0, layers=1, dropout=0.52),
-        TunedConfig(features="row", lr=0.0057, weight_decay=5e-5, dropout=0.62, norm="layer", residual=True),
         TunedConfig(features="row", lr=0.01, weight_decay=0.0005, hidden=64, input_dropout=0.5, head=False),
+        TunedConfig(
+            lr=0.01, weight_decay=0, hidden=64, layers=10, dropout=0.3, norm="batch", residual=True, pre_linear=True
+        ),
+        TunedConfig(features="row", lr=0.0057, weight_decay=5e-5, dropout=0.62, norm="layer", residual=True),
         TunedConfig(lr=0.0017, layers=1, dropout=0.57, pre_linear=True),
     )
     revision = 1
@@ -161,8 +165,9 @@ class GAT(TunedGNN):
     )
     starts = (
         GATConfig(features="row", lr=0.012, weight_decay=5e-5, dropout=0.3, norm="layer", residual=True),
-        GATConfig(lr=0.01, weight_decay=0.001, hidden=256, dropout=0.7, norm="batch", residual=True),
-        GATConfig(features="row", lr=0.005, weight_decay=5e-5, layers=3, norm="layer", residual=True),
+        GATConfig(
+            lr=0.01, weight_decay=0, hidden=64, layers=10, dropout=0.3, norm="batch", residual=True, pre_linear=True
+        ),
         GATConfig(
             features="row",
             lr=0.0044,
@@ -174,6 +179,7 @@ class GAT(TunedGNN):
             residual=True,
         ),
         GATConfig(features="row", lr=0.01, weight_decay=0.0005, hidden=64, input_dropout=0.5, head=False),
+        GATConfig(lr=0.01, weight_decay=0.001, hidden=256, dropout=0.7, norm="batch", residual=True),
     )
     revision = 1
 

@@ -60,9 +60,9 @@ class VCRGraphormer(TokenTransformer):
         *TokenTransformer.departures,
     )
     starts = (
-        VCRGraphormerConfig(features="row", lr=0.0047, dropout=0.42, hops=5, structure_tokens=1, content_tokens=1),
+        VCRGraphormerConfig(lr=0.0076, weight_decay=0.001, dropout=0.52, content_tokens=1),
         VCRGraphormerConfig(lr=0.0043, dropout=0.071, hops=7, parts=50, structure_tokens=6, content_tokens=3),
-        VCRGraphormerConfig(hops=2, structure_tokens=1, content_tokens=1),
+        VCRGraphormerConfig(features="row", lr=0.0047, dropout=0.42, hops=5, structure_tokens=1, content_tokens=1),
         VCRGraphormerConfig(lr=0.0038, weight_decay=0.1, dropout=0.52, hops=5, parts=50, content_tokens=2),
         VCRGraphormerConfig(),
     )

@@ -23,7 +23,6 @@ import pandas as pd
 import torch
 from filelock import FileLock
 from msgspec.structs import replace
-from scipy.sparse.csgraph import breadth_first_order
 
 from gtbench._files import builtin_names, replacing
 from gtbench._messages import GtbenchError
@@ -69,7 +68,6 @@ class Column:
     dataset: str
     split: str
     nodes: int | None = None
-    is_grid: bool = False
 
     @property
     def name(self) -> str:
@@ -82,7 +80,7 @@ FIRST_ROUND = [
     Column("citeseer", "given"),
     Column("blogcatalog", FEW, 1200),
     Column("computer", MANY, 800),
-    Column("minesweeper", MANY, 1500, is_grid=True),
+    Column("minesweeper", "given"),  # whole, since depth pays only with many labels
 ]
 SECOND_ROUND = [
     Column("flickr", MANY, 700),
@@ -172,11 +170,9 @@ def graph_of(column: Column) -> GraphData:
     data = registered_datasets()[column.dataset].graph_for(column.split)
     if column.nodes is None:
         return data
-    if column.is_grid:  # a patch, since scattered cells would have no neighbours
-        nodes = breadth_first_order(data.adjacency, 0, return_predecessors=False)[: column.nodes]
-    else:  # in proportion to degree, which keeps far more of each node's edges than a uniform sample
-        weights = data.adjacency.sum(axis=1).astype(float)
-        nodes = np.random.RandomState(SEED).choice(len(weights), column.nodes, False, weights / weights.sum())
+    # In proportion to degree, which keeps far more of each node's edges than a uniform sample.
+    weights = data.adjacency.sum(axis=1).astype(float)
+    nodes = np.random.RandomState(SEED).choice(len(weights), column.nodes, False, weights / weights.sum())
     edges = np.stack(data.adjacency[nodes][:, nodes].nonzero(), axis=1)
     return GraphData.build(data.features[nodes], edges, data.labels[nodes])
 

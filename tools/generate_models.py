@@ -40,9 +40,9 @@ alone, which are kept in [scores.csv](../tools/starts/scores.csv).
 4. **A greedy cover.** A set's shortfall is the mean square of the gap between its best score and each column's best.
    The default has the least shortfall alone. The typical setting is always kept, and the rest are added one at a time.
 
-Each score is one fit at a width of at most 64. Graphs of over 4,000 nodes, and UAI2010, are sampled down to between 700
-and 1,500, where a fit has at most 300 epochs. So the procedure finds settings that fail, but cannot tell close ones
-apart, and it undervalues deep networks that need many labels.
+Each score is one fit at a width of at most 64. Minesweeper is whole, since depth pays only with many labels. The other
+graphs of over 4,000 nodes, and UAI2010, are sampled down to between 700 and 1,200, where a fit has at most 300 epochs.
+So the procedure finds settings that fail, but cannot tell close ones apart.
 
 **The choice has seen the thirteen graphs of the dense, sparse and official tables**, as many of the authors' own
 settings have. It has never seen the further graphs, so their table is the clean test.

@@ -24,10 +24,14 @@ from .plain import PlainSwapGT
 from .studies import PUBLISHED, STUDIES
 
 STARTS = (
+    SwapGTConfig(lr=0.01, dropout=0.5, attention_dropout=0.5, hops=2, k=6, s=2, alignment=0.5, alpha=0.5),
+    SwapGTConfig(
+        lr=0.0027, weight_decay=0.1, dropout=0.13, attention_dropout=0.44, hops=2, k=8, s=4, alignment=0.44, alpha=0.64
+    ),
+    SwapGTConfig(hops=2, k=6, s=4, alignment=10, alpha=0.1),
     SwapGTConfig(
         lr=0.0091, weight_decay=0.1, dropout=0.16, attention_dropout=0.44, k=8, s=5, alignment=1.3, alpha=0.28
     ),
-    SwapGTConfig(hops=2, k=6, s=4, alignment=10, alpha=0.1),
     SwapGTConfig(
         features="row",
         lr=0.0026,
@@ -39,8 +43,6 @@ STARTS = (
         alignment=0.59,
         alpha=0.33,
     ),
-    SwapGTConfig(lr=0.00088, weight_decay=0.1, dropout=0.26, attention_dropout=0.36, s=2, alignment=0.56, alpha=0.52),
-    SwapGTConfig(lr=0.01, dropout=0.5, attention_dropout=0.5, hops=2, k=6, s=2, alignment=0.5, alpha=0.5),
 )
 
 
