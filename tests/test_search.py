@@ -292,8 +292,10 @@ def test_the_profile_next_plans_every_model_and_graph_without_any_data(empty_cac
     main = [task for task in tasks if not task.cell.study]
     assert {task.model.name for task in main} == set(builtin_names()["models"]) - {"swapgt_released"}
     assert len(main) == 720 and not any(task.cell.shared_search for task in tasks)
-    budgets = {(task.cell.dataset.nodes <= 4000, task.cell.trials, task.cell.runs) for task in main}
-    assert budgets == {(True, 7, 10), (False, 7, 5)}
+    assert {(task.cell.trials, task.cell.runs) for task in main} == {(7, 5), (7, 10)}
+    assert {task.dataset.name for task in main if task.cell.runs == 10} == {"chameleon", "squirrel", "wisconsin"}
+    paper = load_profile("paper").protocol()
+    assert [paper.runs("dense", "any", nodes) for nodes in (4000, 4001)] == [10, 5]
     widths = {(task.cell.split, task.start.get("hidden", 0)) for task in main}
     assert {split: max(width for kind, width in widths if kind == split) for split in ("sparse", "dense", "given")} == {
         "sparse": 128, "dense": 64, "given": 64,

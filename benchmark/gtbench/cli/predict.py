@@ -87,7 +87,9 @@ def _with_the_best(request: Request) -> Request:
     known = model.builtin or best.model in Registry.discover(selection.plugins).entries or not model.source
     name = best.model if known else f"{model.source}:{best.model}"
     profile = load_profile(protocol.profile)
-    is_usual = best.planned_runs == profile.protocol().runs(best.split, results.datasets[best.dataset].nodes or 0)
+    is_usual = best.planned_runs == profile.protocol().runs(
+        best.split, best.dataset, results.datasets[best.dataset].nodes
+    )
     flags = msgspec.structs.replace(protocol.overrides, runs=None if is_usual else best.planned_runs)
     selection = replace(selection, models=[name], splits=[best.split])
     return replace(request, profile=profile, overrides=flags, selection=selection)

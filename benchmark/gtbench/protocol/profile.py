@@ -56,7 +56,9 @@ class Profile(Rules, frozen=True):
             overrides = replace(overrides, trials=None)
         elif overrides.trials is not None:
             budgets = {split: replace(budget, trials=overrides.trials) for split, budget in budgets.items()}
-        if all(budget.runs == overrides.runs and not budget.large_runs for budget in budgets.values()):
+        if all(
+            budget.runs == overrides.runs and not (budget.large_runs or budget.runs_on) for budget in budgets.values()
+        ):
             overrides = replace(overrides, runs=None)
         return Protocol(self.name, overrides, budgets, self.bounds, self.training, self.search, self.tuner)
 

@@ -48,6 +48,7 @@ class Budget(Rules, frozen=True):
     runs: Positive
     width: Positive | None = None
     large_runs: Positive | None = None  # in place of `runs`, on a graph that is not small
+    runs_on: dict[str, Positive] = msgspec.field(default_factory=dict)  # in place of both, by dataset
 
 
 class Training(Rules, frozen=True):
@@ -123,9 +124,10 @@ class Protocol(Rules, frozen=True):
     def label(self) -> str:
         return self.overrides.label(self.profile)
 
-    def runs(self, split: str, nodes: int) -> int:
+    def runs(self, split: str, dataset: str, nodes: int | None) -> int:
         budget = self.budget(split)
-        return self.overrides.runs or (budget.large_runs if nodes > SMALL_GRAPH else None) or budget.runs
+        by_size = budget.large_runs if (nodes or 0) > SMALL_GRAPH else None
+        return self.overrides.runs or budget.runs_on.get(dataset) or by_size or budget.runs
 
     def budget(self, split: str) -> Budget:
         """Label rates share the budget of given splits, so that all points of a curve have the same."""

@@ -121,7 +121,7 @@ def _of_split(cited: Cited, split: str) -> str:
         parts = "is the one that comes with the graph"
     by_count: dict[int, list[str]] = {}
     for one in datasets:
-        by_count.setdefault(cited.protocol.runs(split, one.nodes or 0), []).append(one.display)
+        by_count.setdefault(cited.protocol.runs(split, one.name, one.nodes), []).append(one.display)
     runs = [
         plural(count, "run") + (f" on {listed(own)}" if len(by_count) > 1 else "") for count, own in by_count.items()
     ]

@@ -34,7 +34,7 @@ def record_predictions(
     protocol = request.profile.protocol(
         replace(flags, metric=None) if flags.metric == dataset.metric == "accuracy" else flags
     )
-    count = protocol.runs(split, len(data.labels))
+    count = protocol.runs(split, dataset.name, len(data.labels))
     probabilities = _read(path, data, count)
     mark = hashlib.sha256(probabilities.tobytes()).hexdigest()[:16]
     conditions = conditions_of(model, dataset, split, protocol.overrides, protocol.training)

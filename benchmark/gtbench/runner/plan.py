@@ -118,7 +118,7 @@ class _Layout:
         """Of one configuration."""
         source, model = self._roster.datasets[dataset], self._models[name]
         conditions = conditions_of(model, source, split, self._protocol.overrides, training)
-        runs = self._protocol.runs(split, self._datasets[dataset].nodes or 0)
+        runs = self._protocol.runs(split, dataset, self._datasets[dataset].nodes)
         cell = Cell(self._described, model, self._datasets[dataset], conditions, runs, digest(start._values()))
         entry, plan = self._roster.registry.entries[name], self._plan
         return Task(cell, entry, source, plan.store, plan.request.retry_failed, start._values())

@@ -103,7 +103,9 @@ def _shared_runs(cells: list[Cell], rows: list[str]) -> int:
     counts, first = [cell.runs for cell in cells], cells[0]
     usual = max(counts)
     if first.protocol.profile in profile_names() and not first.study and not is_earlier(first.protocol):
-        usual = load_profile(first.protocol.profile).protocol().runs(first.split, first.dataset.nodes or 0)
+        usual = (
+            load_profile(first.protocol.profile).protocol().runs(first.split, first.dataset.name, first.dataset.nodes)
+        )
     most = max(counts) if min(counts) > usual else min(usual, max(counts))
     return min([most, *(cell.runs for cell in cells if find(cell.model.name, rows))])
 
