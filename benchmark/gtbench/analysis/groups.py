@@ -45,7 +45,7 @@ def compared(
     data: GraphData, metric: str, splits: Mapping[int, Split], predictions: Sequence[Mapping[int, Arrays]]
 ) -> Iterator[Group]:
     """`predictions` has each model's, by run. A group is scored by `metric` if they allow that, else by accuracy."""
-    is_ranked = metric in RANKING_METRICS
+    is_ranked, hashes = metric in RANKING_METRICS, {number: split.content_hash for number, split in splits.items()}
     for by, name, members in groups_of(data):
         own = "accuracy" if by == "class" or (is_ranked and len(data.class_names) > 2) else metric
         by_split: dict[str, list[list[float]]] = {}
@@ -55,7 +55,7 @@ def compared(
             if len(np.unique(labels)) >= (2 if own in RANKING_METRICS else 1):
                 logits = (_logits(one[number], own, len(data.class_names))[inside] for one in predictions)
                 scores = [100 * SCORES[own](one, labels) for one in logits]
-                by_split.setdefault(split.content_hash, []).append([len(labels), *scores])
+                by_split.setdefault(hashes[number], []).append([len(labels), *scores])
         if runs := [run for alike in by_split.values() for run in alike]:
             # Runs that come back to one of several splits count as one, as in the tables.
             units = np.array([np.mean(alike, axis=0) for alike in by_split.values()] if len(by_split) > 1 else runs)

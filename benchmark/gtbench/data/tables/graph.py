@@ -17,7 +17,7 @@ from gtbench.data.stand_in import require_no_features
 from gtbench.data.tables.collections import read_collection
 from gtbench.data.tables.edges import read_edges
 from gtbench.data.tables.features import feature_matrix
-from gtbench.data.tables.ids import numbers_of, unknown_id
+from gtbench.data.tables.ids import numbers_of
 from gtbench.data.tables.labels import mask_columns
 from gtbench.data.tables.long_features import is_long, long_features, nodes_of
 from gtbench.data.tables.nodes import Nodes, by_id, read_nodes, rows_of, split_in
@@ -112,8 +112,7 @@ def _listed(path: Path, nodes: Nodes, layout: Layout) -> np.ndarray:
         table = table.rows(slice(1, None))
     if table.header is None and table.filled_from(1).any():
         raise table.error(table.first(table.filled_from(1)), "a part of a split has one id a line, or a header with id")
-    if ((rows := numbers_of(table.column(at), nodes.ids)) < 0).any():
-        raise unknown_id(table, table.first(rows < 0), at, nodes.ids, nodes.path, "the id is blank")
+    rows = rows_of(table, table.column(at), nodes.ids, layout, nodes.path)
     return np.isin(np.arange(len(nodes.ids)), rows)
 
 
