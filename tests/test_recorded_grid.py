@@ -24,16 +24,23 @@ def text_files(root):
 
 
 @pytest.mark.slow
-def test_the_records_are_exactly_the_whole_cpu_profile(empty_cache):
-    plan = make_plan(Request.of(results=ROOT / "results"))
-    assert len(plan.tasks) == 736 and set(plan.store.protocols) == {plan.protocol.identity}
-    found = [run for task in plan.tasks for run in task.runs().values()]
-    assert all(run.tuned for run in found) and len(found) == len(plan.store.runs) == sum(
-        task.cell.runs for task in plan.tasks
-    )
+def test_the_records_are_the_whole_cpu_profile_and_runs_that_next_asks_for(empty_cache):
+    whole, begun = (make_plan(Request.of(profile=name, results=ROOT / "results")) for name in ("cpu", "next"))
+    assert len(whole.tasks) == 736 and set(whole.store.protocols) == {whole.protocol.identity, begun.protocol.identity}
+    found = [run for task in whole.tasks for run in task.runs().values()]
+    assert all(run.tuned for run in found) and len(found) == sum(task.cell.runs for task in whole.tasks)
+    further = [run for run in begun.store.runs if run.cell.protocol.identity == begun.protocol.identity]
+    assert len(found) + len(further) == len(whole.store.runs)
     lines = [json.loads(line) for path in record_files(ROOT / "results") for line in path.read_bytes().splitlines()]
     assert {fit.key for run in found for fit in (run.fit, *run.trials)} == {one["key"] for one in lines if "key" in one}
-    assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
+
+    # A change to a model's starts or space would leave its records in the tables, and unasked for.
+    asked = {(task.cell.label, task.cell.identity, number) for task in begun.tasks for number in task.numbers}
+    assert [run.cell.label for run in further if (run.cell.label, run.cell.identity, run.number) not in asked] == []
+    predictions = {ROOT / "results" / run.predictions for run in further if run.predictions}
+    assert all(run.predictions for run in further if run.tuned and not run.cell.study)
+    assert predictions == set(ROOT.glob("results/records/*/*/*.npz"))
+    assert sum(path.stat().st_size for path in predictions) < 15e6
 
 
 @pytest.mark.slow
