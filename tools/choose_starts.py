@@ -259,11 +259,13 @@ def complete_scores(entry: Registered, columns: list[Column]) -> pd.DataFrame:
     scores = scores.assign(model=entry.name, revision=revision, source=list(sources.values()))
     for column in columns:
         rows, started = list(configs) if column in FIRST_ROUND else finalists(scores), time.process_time()
+        scores[column.name] = scores.loc[rows, column.name]  # less the former finalists
         if lacking := [row for row in rows if pd.isna(scores.at[row, column.name])]:
             for row in lacking:
                 scores.at[row, column.name] = validation_score(entry, configs[row], column)
                 write_scores(entry.name, scores)
             print(f"{entry.name} on {column.name}: {time.process_time() - started:.0f} s", flush=True)
+    write_scores(entry.name, scores)
     return scores
 
 
