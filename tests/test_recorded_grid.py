@@ -33,6 +33,8 @@ def test_the_records_are_the_whole_cpu_profile_and_runs_that_next_asks_for(empty
     assert len(found) + len(further) == len(whole.store.runs)
     lines = [json.loads(line) for path in record_files(ROOT / "results") for line in path.read_bytes().splitlines()]
     assert {fit.key for run in found for fit in (run.fit, *run.trials)} == {one["key"] for one in lines if "key" in one}
+    older = [path for path in ROOT.glob("results/**/*.jsonl") if not path.read_bytes().startswith(b'{"format":3,')]
+    assert 0 < sum(path.stat().st_size for path in older) < 20e6
 
     # A change to a model's starts or space would leave its records in the tables, and unasked for.
     asked = {(task.cell.label, task.cell.identity, number) for task in begun.tasks for number in task.numbers}
