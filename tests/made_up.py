@@ -8,23 +8,26 @@ from gtbench.runner.plan import make_plan
 from gtbench.store.record import Environment, Merit, Result, Run, Scores, Trial
 
 
-def made_up_results(scores, folder="store", **flags):
-    """`scores(cell)` lists the runs: a test score in percent, (validation, test), or None for a failure."""
+def made_up_results(scores, folder="store", chosen=lambda run: {}, **flags):
+    """`scores(cell)` lists the runs: a test score in percent, (validation, test), or None for a failure.
+
+    `chosen(run)` is what that run's search changes in the default.
+    """
     plan = make_plan(Request.of(results=folder, **flags))
     for task in plan.tasks:
         cell, name = task.cell, task.cell.model.name
         names = {"model": name, "dataset": cell.dataset.name, "split": cell.split, "study": cell.study_name}
         asked = SimpleNamespace(**names, variant=cell.variant, runs=cell.runs, config=task.config(0))
         for number, score in enumerate((scores(asked) or ())[: cell.runs]):
-            if run := task.recorded(number) or _run(task, number, score):
+            if run := task.recorded(number) or _run(task, number, score, chosen(number)):
                 task.made[number] = task.as_own(run)
                 plan.store.add(task.made[number])
     plan.store.settle_versions()
     return load_results(plan.store, plan.store.protocols[plan.protocol.identity], runs=flags.get("runs"))
 
 
-def _run(task, number, score):
-    cell, config = task.cell, task.config(number) or task.start
+def _run(task, number, score, chosen):
+    cell, config = task.cell, task.config(number) or task.start | chosen
     key, where = cell.conditions.key(config, number), Environment("made up")
     if score is None:
         return Run(cell, number, where, Trial(key, config, error="made up"))

@@ -373,7 +373,7 @@ def test_the_cap_on_width_is_one_table_of_paired_changes():
 
     selection = {"models": list(gains), "datasets": ["cora", "chameleon"], "studies": ["width_cap"]}
     results = made_up_results(scores, profile="next", runs=5, **selection)
-    widths = {(cell.variant, cell.config["hidden"]) for cell in results.cells if cell.study}
+    widths = {(cell.variant, cell.settings["hidden"]) for cell in results.cells if cell.study}
     assert widths == {("tuned", 64), ("four times as wide", 256)}
     write_report(results, Path("out"))
     assert [path.name for path in Path("out").glob("*/*width*.csv")] == ["width_cap.csv"]

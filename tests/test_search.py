@@ -267,7 +267,7 @@ def test_a_study_shows_its_present_variants_alone(workers):
     for old, new, fits in (("0.6]", "0.6]", 3), ("0.6]", "0.7]", 4), ("0.7]", "0.6]", 4)):
         path.write_text(path.read_text().replace(old, new))
         train_cells(models=["mine"], studies=["drop"], trials=0, runs=1)
-        shown = [cell.config["dropout"] for cell in results_of(results="store").cells if cell.study]
+        shown = [cell.settings["dropout"] for cell in results_of(results="store").cells if cell.study]
         assert shown == [0, 0.2, float(new[:-1])] and len(workers) == fits
 
 

@@ -61,10 +61,11 @@ class CellResult:
             run: json.loads(config) for run, config in zip(self.finished["run"], self.finished["config"], strict=True)
         }
 
-    @property
-    def config(self) -> dict[str, Any] | None:
-        """Of the first run. With a search in every run, the others may have their own."""
-        return next(iter(self.configs.values()), None)
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Those that all its runs share, since each run may have chosen its own."""
+        first, *others = self.configs.values() or [{}]
+        return {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
 
     @property
     def label(self) -> str:
@@ -96,6 +97,12 @@ class CellResult:
         if not 1 < by_split.ngroups < len(self.finished):
             return self.scores()
         return dict(zip(by_split["run"].min().tolist(), by_split[f"test_{self.metric}"].mean().tolist(), strict=True))
+
+
+def metric_of(cells: Iterable[CellResult]) -> str:
+    """Its name, or "score" where they have several."""
+    found = {cell.metric for cell in cells}
+    return (METRICS | LOSSES)[found.pop()] if len(found) == 1 else "score"
 
 
 def _without(fits: pd.DataFrame, status: str) -> pd.DataFrame:
@@ -153,9 +160,7 @@ class Results:
         return dataclasses.replace(self, runs=runs)
 
     def metric(self, split: str | None = None) -> str:
-        """Its name, or "score" where the columns have several."""
-        found = {cell.metric for cell in self.cells if split in (None, cell.split)}
-        return (METRICS | LOSSES)[found.pop()] if len(found) == 1 else "score"
+        return metric_of(cell for cell in self.cells if split in (None, cell.split))
 
     def columns(self, split: str) -> list[str]:
         names = {cell.dataset for cell in self.cells if cell.split == split}

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 from gtbench._messages import plural
 from gtbench.analysis import statistics
@@ -83,15 +84,17 @@ class StudyResult:
 
     @cached_property
     def field(self) -> str | None:
-        """The one numeric field that it varies, if so. Two named variants, such as on and off, are no curve."""
-        found = set()
+        """The one numeric field that it varies, if so, with one value for all the runs of a cell.
+
+        Two named variants, such as on and off, are no curve.
+        """
+        found = set[str]()
         for cells in self.cells.values():
-            if configs := [cell.config for cell in cells.values() if cell.config]:
-                found |= {name for name in configs[0] if len({config.get(name) for config in configs}) > 1}
+            found.update(*(_changed(one, other) for one, other in combinations(cells.values(), 2)))
         if len(found) != 1:
             return None
         name = found.pop()
-        values = [cell.config.get(name) for cells in self.cells.values() for cell in cells.values() if cell.config]
+        values = [cell.settings.get(name) for cells in self.cells.values() for cell in cells.values() if cell.configs]
         labelled = len(self.variants) > 2 or all(variant.startswith(f"{name} = ") for variant in self.variants)
         return name if labelled and all(type(value) in (int, float) for value in values) else None
 
@@ -143,16 +146,10 @@ class StudyResult:
         """The author's words for a variant, or else the fields that it changes."""
         lines = []
         for variant in self.variants:
-            pairs = [
-                (cells[variant].config, self.baseline(name).config)
-                for name, cells in self.cells.items()
-                if variant in cells
-            ]
             changes: dict[str, set[object]] = {}
-            for own, base in pairs:
-                for name, value in own.items() if own and base else ():
-                    if base and base.get(name) != value:
-                        changes.setdefault(name, set()).add(value)
+            for dataset, cell in ((name, cells[variant]) for name, cells in self.cells.items() if variant in cells):
+                for name in _changed(cell, self.baseline(dataset)):
+                    changes.setdefault(name, set()).update(config[name] for config in cell.configs.values())
             fields = ", ".join(
                 f"{name} = {_shown(*values)}" if len(values) == 1 else f"another {name}"
                 for name, values in changes.items()
@@ -161,6 +158,12 @@ class StudyResult:
             if meaning := authored(self.meanings.get(variant, "")) or ("" if obvious else fields):
                 lines.append(f"‘{authored(variant)}’: {meaning.removesuffix('.')}.")
         return lines
+
+
+def _changed(cell: CellResult, base: CellResult) -> list[str]:
+    """The fields in which some run differs from the same run of `base`."""
+    pairs = [(config, base.configs[run]) for run, config in cell.configs.items() if run in base.configs]
+    return list(dict.fromkeys(name for own, other in pairs for name in own if own[name] != other.get(name)))
 
 
 def _shown(value: object) -> str:

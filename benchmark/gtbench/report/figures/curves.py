@@ -19,6 +19,7 @@ from gtbench.report.figures.drawing import (
     ORANGE,
     Picture,
     add_key,
+    draw_band,
     new_figure,
     panels_of,
     short_name,
@@ -125,13 +126,7 @@ def lines_by_model(results: Results, frame: pd.DataFrame, along: str, scale: str
         for index, model in enumerate(models):
             own, style = points[points["model"] == model], {"color": colours[index], "linewidth": 1, "markersize": 2.5}
             (lines[model],) = axes.plot(own[along], own["mean"], marker=_MARKERS[index % len(_MARKERS)], **style)
-            axes.fill_between(
-                own[along],
-                *(own[end].clip(0, 100) for end in ("low", "high")),
-                color=colours[index],
-                alpha=0.15,
-                linewidth=0,
-            )
+            draw_band(axes, own[along], own["low"], own["high"], color=colours[index], alpha=0.15)
         axes.set(xscale=scale, title=shortened(results.heading(dataset), 24))
         tick_at(axes, {tick: f"{float(f'{tick:.2g}'):g}" for tick in points[along]}, across)
     names = [short_name(results.models[model].display) for model in lines]

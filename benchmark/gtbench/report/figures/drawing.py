@@ -151,6 +151,11 @@ def short_name(display: str) -> str:
     return shortened(display, 18)
 
 
+def draw_band(axes: Axes, along: pd.Series, low: pd.Series, high: pd.Series, **style: Any) -> None:
+    """The t interval of a few runs may reach past any possible score."""
+    axes.fill_between(along, low.clip(0, 100), high.clip(0, 100), linewidth=0, **style)
+
+
 def draw_estimate(axes: Axes, position: float, estimate: Estimate) -> None:
     """Shape repeats what colour says, for readers who cannot rely on colour."""
     colour, marker = {1: (BLUE, ">"), -1: (ORANGE, "<"), 0: (GREY, "o")}[estimate.sign]

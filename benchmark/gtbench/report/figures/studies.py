@@ -10,13 +10,14 @@ from matplotlib.figure import Figure
 
 from gtbench.analysis import statistics
 from gtbench.analysis.comparisons import mean_score
-from gtbench.analysis.results import Results, Row
+from gtbench.analysis.results import CellResult, Results, Row
 from gtbench.analysis.statistics import Estimate
 from gtbench.report.figures.drawing import (
     BLUE,
     GREY,
     INTERVAL_KEY,
     Picture,
+    draw_band,
     draw_estimate,
     label_rows,
     new_figure,
@@ -52,7 +53,7 @@ def study_records(study: StudyResult) -> list[dict[str, Any]]:
                 **interval_columns(effect),
                 "scores": " ".join(f"{value:.4f}" for value in scores),
                 "p_holm": effect and effect.p_corrected,
-                "value": cell.config[study.field] if study.field and cell and cell.config else None,
+                "value": cell.settings.get(study.field) if study.field and cell else None,
                 "mean_low": level and level.low,
                 "mean_high": level and level.high,
             }
@@ -71,12 +72,23 @@ def study_figure(results: Results, study: StudyResult) -> Picture | None:
     if study.field and (frame["status"] == "complete").any():
         figure = _curves(results, study, frame[frame["status"] == "complete"])
         key = "The band is the 95% interval of the mean, the star is the base, and all panels have the same scale."
+        bases = [_complete_base(results, study, dataset) for dataset in study.cells]
+        if any(base and study.field not in base.settings for base in bases):
+            key += " Where the runs chose different values, the base is a dashed line."
     else:
         figure = _differences(results, study)
         key = f"The star is the bold row of this study's table, whose score is in the panel's title. {INTERVAL_KEY}"
     figure.suptitle(figure_text(f"{study.title}, {study.split}"), wrap=True, parse_math=True)
     sentences = (f"{study.title}, {study.split} split.", study.result, study.base, key, study.caveat)
     return Picture.of(study.file, " ".join(filter(None, sentences)), frame, figure)
+
+
+def _complete_base(results: Results, study: StudyResult, dataset: str) -> CellResult | None:
+    """The tuned value need not be one of those that were tried. Then the base is the main table's cell."""
+    base = study.baseline(dataset)
+    main = results.cell(Row(base.model, ""), dataset, study.split) if base.tuned_base else None
+    cell = base if base.reference else main
+    return cell if cell and cell.status == "complete" else None
 
 
 def _curves(results: Results, study: StudyResult, frame: pd.DataFrame) -> Figure:
@@ -89,13 +101,12 @@ def _curves(results: Results, study: StudyResult, frame: pd.DataFrame) -> Figure
         own = frame[frame["dataset"] == dataset].astype(dict.fromkeys(("value", "mean_low", "mean_high"), float))
         own = own.sort_values("value")
         axes.plot(own["value"], own["mean"], "o-", color=BLUE, linewidth=1, markersize=2.5)
-        axes.fill_between(own["value"], own["mean_low"], own["mean_high"], color=BLUE, alpha=0.18, linewidth=0)
-        # The tuned value need not be one of those that were tried.
-        base = study.baseline(dataset)
-        main = results.complete([Row(base.model, "")], dataset, study.split).values() if base.tuned_base else ()
-        for cell in [base] if base.reference else main:
-            if cell.status == "complete" and cell.config and cell.config.get(study.field or "") is not None:
-                axes.plot(cell.config[study.field or ""], mean_score(cell), "*", color="black", markersize=7, mew=0)
+        draw_band(axes, own["value"], own["mean_low"], own["mean_high"], color=BLUE, alpha=0.18)
+        base = _complete_base(results, study, dataset)
+        if base and study.field not in base.settings:
+            axes.axhline(mean_score(base), color="black", linestyle="--", linewidth=0.7)
+        elif base and (value := base.settings[study.field or ""]) is not None:
+            axes.plot(value, mean_score(base), "*", color="black", markersize=7, mew=0)
         if len(positive) and values[0] >= 0 and positive[-1] >= _LOG_FROM * positive[0]:
             axes.set_xscale("symlog", linthresh=positive[0])  # logarithmic, with room for zero
         ticks = values[:: math.ceil(len(values) / (9 // across + 1))]

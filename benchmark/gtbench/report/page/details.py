@@ -54,11 +54,7 @@ class Details:
                 [int(run), f"{val:.2f}", f"{test:.2f}", *(("", "") if pd.isna(epochs) else (int(epochs), time))]
                 for run, val, test, epochs, time in runs
             ],
-            "settings": [
-                [_words(name), _short(value)]
-                for name, value in (cell.config or {}).items()
-                if all(config.get(name) == value for config in cell.configs.values())
-            ],
+            "settings": [[_words(name), _short(value)] for name, value in cell.settings.items()],
             "varied": list(map(_words, varied)),
             "trials": [
                 ["all" if pd.isna(run) else int(run), int(number), "chosen" if chosen else status]

@@ -8,9 +8,9 @@ import pandas as pd
 from gtbench._messages import GtbenchError
 from gtbench._names import resolve
 from gtbench.analysis.comparisons import Standing, compare, mean_score
-from gtbench.analysis.results import CellResult, Results, Row
+from gtbench.analysis.results import CellResult, Results, Row, metric_of
 from gtbench.analysis.statistics import RULE, mean_and_deviation
-from gtbench.protocol.protocol import LOSSES, METRICS
+from gtbench.protocol.protocol import LOSSES
 from gtbench.protocol.splits import SplitKind
 from gtbench.report.tables.formats import Entry, Table
 from gtbench.report.tables.scores import Footnotes, budget_of, cell_record, runs_of, score_entry
@@ -101,11 +101,9 @@ def _caption(results: Results, split: str, cells: list[CellResult], wanted: Want
     content = results.protocol.content
     width = content and content.budget(split).width
     unit = {"log_loss": "lower is better", "calibration_error": "%, lower is better"}.get(wanted.score or "", "%")
-    names = {(METRICS | LOSSES)[cell.metric] for cell in cells}
-    metric = names.pop() if len(names) == 1 else "score"
     fixed = " on one fixed split" if results.protocol.overrides.fixed_split else ""
     return (
-        f"Test {metric} ({unit}): mean ± standard deviation of {runs_of(results, cells)}{fixed}. "
+        f"Test {metric_of(cells)} ({unit}): mean ± standard deviation of {runs_of(results, cells)}{fixed}. "
         f"{budget_of(results, cells)}{f', width at most {width}' if width else ''}.{RESULTS[wanted.result]} "
         + ("Each dataset's own metric chose the settings and the epoch. " if wanted.score else "")
         + "Best in bold, second underlined."
