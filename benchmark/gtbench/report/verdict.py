@@ -34,7 +34,7 @@ def verdict(results: Results, boards: list[Board]) -> dict[str, str]:
             answers[question_about(results, model)] = f"It is {listed(places)}."
         elif own := own_board(results, model):
             answers[question_about(results, model)] = (
-                f"It is {_place(own, model)} over its own {scope(own)}. For a place overall, it needs all of the "
+                f"It is {_place(own, model)} over its own {scope(own)}. For a place overall, it needs the "
                 f"leaderboard's {plural(len(boards[0].columns), 'column')}."
             )
     return answers
