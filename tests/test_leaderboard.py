@@ -10,19 +10,20 @@ import textalloc
 from scipy import optimize
 
 from gtbench.analysis.comparisons import compare, in_the_table, margins, ranking, standings
-from gtbench.analysis.elo import elo, rating_against
+from gtbench.analysis.elo import elo, intervals, rating_against
 from gtbench.analysis.leaderboard import boards
 from gtbench.analysis.results import Row
 from gtbench.analysis.variants import VOTE, variants_of, voted
 from gtbench.data.splits import evaluation_split
 from gtbench.report.figures.cost import cost_figure, frontier, typical_seconds
 from gtbench.report.figures.drawing import styled
-from gtbench.report.tables.leaderboard import left_out
+from gtbench.report.tables.leaderboard import leaderboard_table, left_out
 from gtbench.report.verdict import verdict
 from helpers import DATA, ROOT, results_of, train_cells, write_graph, write_plugin
 from made_up import made_up_results
 
 GRAPHS = ["photo", "acm", "computer", "flickr"]
+SIX_GRAPHS = [*GRAPHS, "citeseer", "uai2010"]
 
 
 @pytest.fixture(scope="module")
@@ -72,10 +73,38 @@ def test_a_model_that_wins_on_one_graph_only_does_not_widen_the_others_intervals
     def scores(cell):
         return {"sgc": [70, 80], "gcn": [80, 70], "mlp": [75, 10] if cell.dataset == "acm" else [10, 10]}[cell.model]
 
-    results = made_up_results(scores, models=["sgc", "gcn", "mlp"], datasets=GRAPHS, splits=["dense"], runs=2)
+    results = made_up_results(scores, models=["sgc", "gcn", "mlp"], datasets=SIX_GRAPHS, splits=["dense"], runs=2)
     frame = boards(results)[0].frame
     assert frame.loc["sgc", "elo_high"] - frame.loc["sgc", "elo"] < 50
     assert frame.loc["mlp", "elo_low"] < -1000
+
+
+@pytest.mark.parametrize("graphs", [6, 13])
+def test_intervals_hold_the_ratings_of_endless_graphs_nearly_as_often_as_they_say(graphs):
+    """The resamples' own percentiles hold 85% with six graphs, and 90% with thirteen."""
+    random = np.random.default_rng(0)
+
+    def wins_on(count):
+        by_graph = np.linspace(-1, 1, 8)[:, None] + random.normal(0, 1, (count, 8, 1))
+        scores = by_graph + random.normal(0, 0.7, (count, 8, 5))
+        return (scores[:, :, None] > scores[:, None]).mean(axis=3)
+
+    truth, held = elo(wins_on(20_000).sum(axis=0)), []
+    for wins in (wins_on(graphs) for _ in range(100)):
+        low, high = intervals(wins, elo(wins.sum(axis=0)))
+        held.append((low <= truth) & (truth <= high))
+    assert 0.91 < np.mean(held) < 0.98
+
+
+def test_five_graphs_give_no_interval_and_no_sure_leader():
+    scores = {"sgc": [80, 81], "gcn": [70, 71]}
+    results = made_up_results(
+        lambda cell: scores[cell.model], models=list(scores), datasets=SIX_GRAPHS[:5], splits=["dense"], runs=2
+    )
+    found = boards(results)
+    assert found[0].frame[["elo_low", "elo_high"]].isna().all(axis=None)
+    assert "5 graphs cannot tell how a model will do" in verdict(results, found)["Which model should I use?"]
+    assert "An interval needs at least 6 graphs." in leaderboard_table(results, found[0], pd.Series()).notes[0]
 
 
 def test_slices_follow_the_labels_and_the_homophily():

@@ -3,10 +3,12 @@
 import math
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, special, stats
 from scipy.sparse.csgraph import connected_components
 
 RESAMPLES = 2000
+# No resample leaves the graphs' own range, and the range of five misses their median more than 5% of the time.
+FEWEST_GRAPHS = 6
 _RIDGE = 5e-7  # keeps an unbeaten model's rating finite
 _UNIT = math.log(10)
 
@@ -35,8 +37,9 @@ def elo(wins: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
 
 
 def intervals(wins_by_graph: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-    """95%, as low and high. Each resample is centred on the mean of its field, not on one model."""
-    graphs = len(wins_by_graph)
+    """95%, as low and high, or NaN. Each resample is centred on the mean of its field, not on one model."""
+    if (graphs := len(wins_by_graph)) < FEWEST_GRAPHS:
+        return np.full((2, len(ratings)), math.nan)
     drawn = np.random.RandomState(0).multinomial(graphs, [1 / graphs] * graphs, RESAMPLES)
     counts, repeats = np.unique(drawn, axis=0, return_counts=True)
     wins = np.tensordot(counts.astype(float), wins_by_graph, axes=1)
@@ -45,7 +48,10 @@ def intervals(wins_by_graph: np.ndarray, ratings: np.ndarray) -> np.ndarray:
         if (key := beaten.tobytes()) not in patterns:
             patterns[key] = _field(beaten)
         draw += (ratings - draw)[patterns[key]].mean()
-    return np.quantile(draws.repeat(repeats, axis=0), [0.025, 0.975], axis=0)
+    ends = np.quantile(draws.repeat(repeats, axis=0), [0.025, 0.975], axis=0)
+    # Resamples of few graphs spread too little: by this factor for a mean, against its t interval.
+    widening = math.sqrt(graphs / (graphs - 1)) * stats.t.ppf(0.975, graphs - 1) / stats.norm.ppf(0.975)
+    return ratings + widening * (ends - ratings)
 
 
 def _field(beaten: np.ndarray) -> np.ndarray:

@@ -145,8 +145,7 @@ def _board(results: Results, name: str, facet: str, columns: list[Column], resam
     by_graph, anchor = np.array(list(wins.values())), builtin_names()["anchor"][0]
     ratings = elo(total := by_graph.sum(axis=0))
     shift = ANCHOR_RATING - (ratings[models.index(anchor)] if anchor in models else ratings.mean())
-    # One graph cannot show how graphs differ.
-    low, high = intervals(by_graph, ratings) if resample and len(wins) > 1 else (math.nan, math.nan)
+    low, high = intervals(by_graph, ratings) if resample else (math.nan, math.nan)
     frame = pd.DataFrame({"elo": ratings + shift, "elo_low": low + shift, "elo_high": high + shift}, models).round(1)
     frame = frame.assign(
         win_rate=total.sum(axis=1) / (len(columns) * (len(models) - 1)),

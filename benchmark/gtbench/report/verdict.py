@@ -95,7 +95,7 @@ def _best(results: Results, boards: list[Board], leader: str) -> str:
 def _sureness(results: Results, board: Board, leader: str) -> str:
     frame = board.frame
     if math.isnan(floor := frame.loc[leader, "elo_low"]):
-        return "One graph cannot tell how a model will do on another."
+        return f"{plural(board.graphs, 'graph')} cannot tell how a model will do on another."
     close = [results.models[model].display for model in frame.index[frame["elo_high"] >= floor] if model != leader]
     if not close:
         return "No other model's interval reaches the overall leader's."

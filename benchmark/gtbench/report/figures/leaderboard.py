@@ -5,14 +5,23 @@ import math
 import numpy as np
 import pandas as pd
 import seaborn
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from gtbench.analysis.leaderboard import Board
 from gtbench.analysis.results import Results
 from gtbench.analysis.variants import VOTE
 from gtbench.report.figures.drawing import BLUE, GREY, ORANGE, Picture, add_key, new_figure, shortened, style_of
-from gtbench.report.tables.leaderboard import VARIANTS_NOTE, scope, variant_title
+from gtbench.report.tables.leaderboard import VARIANTS_NOTE, about_intervals, scope, variant_title
 
 _VARIANTS = {"default": (GREY, "o", "none"), "tuned": (BLUE, "o", BLUE), "ensemble": (ORANGE, "D", ORANGE)}
+
+
+def _label_ratings(axes: Axes, board: Board, names: list[str]) -> None:
+    axes.set_yticks(range(len(names)), [shortened(name, 22) for name in names])
+    axes.set(ylim=(len(names) - 0.4, -0.6), xlabel=f"Elo over {scope(board)}")
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))  # more labels like −2000 would touch
+    axes.grid(axis="x", color="0.9", linewidth=0.5)
 
 
 def leaderboard_figure(results: Results, board: Board) -> Picture:
@@ -25,14 +34,11 @@ def leaderboard_figure(results: Results, board: Board) -> Picture:
         label = None if family in labelled else family
         axes.plot(one["elo"], position, marker, color=colour, markersize=3.5, label=label)
         labelled.add(family)
-    names = [shortened(results.models[model].display, 22) for model in frame.index]
-    axes.set_yticks(range(len(frame)), names)
-    axes.set(ylim=(len(frame) - 0.4, -0.6), xlabel=f"Elo over {scope(board)}")
-    axes.grid(axis="x", color="0.9", linewidth=0.5)
+    _label_ratings(axes, board, [results.models[model].display for model in frame.index])
     add_key(figure, *axes.get_legend_handles_labels())
     caption = (
         f"Each model's Elo over {scope(board)}, with {results.models[frame.index[0]].display} first. "
-        "Bars are 95% intervals from resampling the graphs."
+        f"{about_intervals(board)}"
     )
     return Picture.of("leaderboard", caption, frame.rename_axis("model").reset_index(), figure)
 
@@ -74,8 +80,6 @@ def variants_figure(results: Results, board: Board, frame: pd.DataFrame) -> Pict
         own = frame["variant"] == variant
         style = {"color": colour, "markerfacecolor": face, "markersize": 3.2, "markeredgewidth": 0.7}
         axes.plot(frame.loc[own, "elo"], positions[own], marker, label=variant, **style)
-    axes.set_yticks(range(len(order)), [shortened(variant_title(results, model), 22) for model in order])
-    axes.set(ylim=(len(order) - 0.4, -0.6), xlabel=f"Elo over {scope(board)}")
-    axes.grid(axis="x", color="0.9", linewidth=0.5)
+    _label_ratings(axes, board, [variant_title(results, model) for model in order])
     add_key(figure, *axes.get_legend_handles_labels())
     return Picture.of("leaderboard_variants", f"What tuning and ensembling gain. {VARIANTS_NOTE}", frame, figure)

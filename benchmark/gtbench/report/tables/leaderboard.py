@@ -6,7 +6,7 @@ import pandas as pd
 
 from gtbench._files import builtin_names
 from gtbench._messages import plural
-from gtbench.analysis.elo import RESAMPLES
+from gtbench.analysis.elo import FEWEST_GRAPHS, RESAMPLES
 from gtbench.analysis.leaderboard import ANCHOR_RATING, FEW_LABELS, Board
 from gtbench.analysis.results import Results
 from gtbench.analysis.variants import VARIANTS, VOTE
@@ -32,6 +32,12 @@ def scope(board: Board) -> str:
     return f"{plural(len(board.columns), 'column')} on {plural(board.graphs, 'graph')}"
 
 
+def about_intervals(board: Board) -> str:
+    if board.graphs < FEWEST_GRAPHS:
+        return f"An interval needs at least {FEWEST_GRAPHS} graphs."
+    return f"The 95% intervals come from {RESAMPLES:,} resamples of the graphs, and are widened as a t interval is."
+
+
 def leaderboard_table(results: Results, board: Board, seconds: pd.Series) -> Table:
     """All columns are `leaderboard`, and the slices share `leaderboard_slices`."""
     frame, rows, whole = board.frame.rename_axis("model").reset_index(), [], not board.facet
@@ -55,8 +61,8 @@ def leaderboard_table(results: Results, board: Board, seconds: pd.Series) -> Tab
     level = results.models[anchor].display if anchor in board.frame.index else "The mean"
     notes = [
         f"A column is one graph with one kind of split. Models meet in every run, and each column weighs the same. "
-        f"{level} has an Elo of {ANCHOR_RATING}, and a lead of 400 means ten wins for each loss. The interval "
-        f"comes from {RESAMPLES:,} resamples of the graphs. Ranks are within each run. Improvability is the share "
+        f"{level} has an Elo of {ANCHOR_RATING}, and a lead of 400 means ten wins for each loss. "
+        f"{about_intervals(board)} Ranks are within each run. Improvability is the share "
         "of a model's errors that the best model of each run avoids. "
         "Seconds are those of one fit, as a geometric mean.",
         *(left_out(results, board) if whole else ()),
