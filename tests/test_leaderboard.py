@@ -79,9 +79,9 @@ def test_a_model_that_wins_on_one_graph_only_does_not_widen_the_others_intervals
     assert frame.loc["mlp", "elo_low"] < -1000
 
 
-@pytest.mark.parametrize("graphs", [6, 13])
-def test_intervals_hold_the_ratings_of_endless_graphs_nearly_as_often_as_they_say(graphs):
-    """The resamples' own percentiles hold 85% with six graphs, and 90% with thirteen."""
+@pytest.mark.parametrize(("graphs", "least"), [(6, 0.91), (13, 0.93)])
+def test_intervals_hold_the_ratings_of_endless_graphs_nearly_as_often_as_they_say(graphs, least):
+    """The resamples' own percentiles hold 84% with six graphs, and 92% with thirteen."""
     random = np.random.default_rng(0)
 
     def wins_on(count):
@@ -93,7 +93,7 @@ def test_intervals_hold_the_ratings_of_endless_graphs_nearly_as_often_as_they_sa
     for wins in (wins_on(graphs) for _ in range(100)):
         low, high = intervals(wins, elo(wins.sum(axis=0)))
         held.append((low <= truth) & (truth <= high))
-    assert 0.91 < np.mean(held) < 0.98
+    assert least < np.mean(held) < 0.98
 
 
 def test_five_graphs_give_no_interval_and_no_sure_leader():
