@@ -104,7 +104,10 @@ def test_five_graphs_give_no_interval_and_no_sure_leader():
     found = boards(results)
     assert found[0].frame[["elo_low", "elo_high"]].isna().all(axis=None)
     assert "5 graphs cannot tell how a model will do" in verdict(results, found)["Which model should I use?"]
-    assert "An interval needs at least 6 graphs." in leaderboard_table(results, found[0], pd.Series()).notes[0]
+    table = leaderboard_table(results, found[0], pd.Series())
+    assert "An interval needs at least 6 graphs." in table.notes[0]
+    assert table.header == ["Model", "Family", "Elo", "Wins (%)", "Mean rank", "Improvability (%)", "Seconds"]
+    assert [entry.text for entry in table.groups[0][0][3:6]] == ["100", "1.0", "0.0"]
 
 
 def test_slices_follow_the_labels_and_the_homophily():

@@ -43,6 +43,7 @@ def leaderboard_table(results: Results, board: Board, seconds: pd.Series) -> Tab
     frame, rows, whole = board.frame.rename_axis("model").reset_index(), [], not board.facet
     frame = frame.assign(slice=board.name, family=[results.family(model) for model in frame["model"]])
     frame["seconds"] = frame["model"].map(seconds).round(2)
+    has_intervals = board.graphs >= FEWEST_GRAPHS
     for one in frame.to_dict("records"):
         low, high = one["elo_low"], one["elo_high"]
         rows.append(
@@ -50,7 +51,7 @@ def leaderboard_table(results: Results, board: Board, seconds: pd.Series) -> Tab
                 Entry(results.models[one["model"]].display),
                 Entry(one["family"]),
                 Entry(_whole(one["elo"]), one["elo"], bold=one["elo"] == frame["elo"].max()),
-                Entry("") if math.isnan(low) else Entry(f"{_whole(low)} to {_whole(high)}", low),
+                *([Entry(f"{_whole(low)} to {_whole(high)}", low)] if has_intervals else []),
                 Entry(f"{100 * one['win_rate']:.0f}", one["win_rate"]),
                 Entry(f"{one['mean_rank']:.1f}", one["mean_rank"]),
                 Entry(f"{100 * one['improvability']:.1f}", one["improvability"]),
@@ -67,7 +68,8 @@ def leaderboard_table(results: Results, board: Board, seconds: pd.Series) -> Tab
         "Seconds are those of one fit, as a geometric mean.",
         *(left_out(results, board) if whole else ()),
     ]
-    header = ["Model", "Family", "Elo", "95% interval", "Wins (%)", "Mean rank", "Improvability (%)", "Seconds"]
+    ascending = ("Mean rank", "Improvability (%)", "Seconds")
+    header = ["Model", "Family", "Elo", *(["95% interval"] if has_intervals else []), "Wins (%)", *ascending]
     return Table(
         "leaderboard" if whole else "leaderboard_slices",
         "Leaderboard" if whole else f"Leaderboard: {board.name}",
@@ -79,7 +81,7 @@ def leaderboard_table(results: Results, board: Board, seconds: pd.Series) -> Tab
         text_columns=2,
         part="" if whole else f"_{file_name(board.name.removesuffix(' labels'))}",
         tab=board.name.capitalize(),
-        ascending=tuple(header[5:]),
+        ascending=ascending,
     )
 
 
