@@ -44,8 +44,8 @@ Each score is one fit at a width of at most 64. Minesweeper is whole, since dept
 graphs of over 4,000 nodes, and UAI2010, are sampled down to between 700 and 1,200, where a fit has at most 300 epochs.
 So the procedure finds settings that fail, but cannot tell close ones apart.
 
-A typical setting may need more width than a profile allows. Polynormer's, its fifth start, validates at 25 to 28 on dense
-Photo at the width of 64 that `next` gives it. One fit at a width of 256 reached 93 in its local stage alone.
+A typical setting may need more width than a profile allows. Polynormer's, its fifth start, validates at 25 to 28 on
+dense Photo at the width of 64 that `next` gives it. One fit at a width of 256 reached 93 in its local stage alone.
 
 **The choice has seen the thirteen graphs of the dense, sparse and official tables**, as many of the authors' own
 settings have. It has never seen the further graphs, so their table is the clean test.
