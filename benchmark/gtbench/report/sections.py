@@ -95,7 +95,7 @@ def sections_of(
             "Leaderboard": [
                 Group(leaderboards[:1], figures["leaderboard"]),
                 Group([variants_table(results, boards[0], variants)] if len(variants) else [], figures["variants"]),
-                Group(leaderboards[1:], (), "By labels, homophily, size and field, with intervals"),
+                Group(leaderboards[1:], (), "By labels, homophily, size and field"),
                 Group((), figures["win rates"], "Who beats whom"),
             ],
             "Scores": [
