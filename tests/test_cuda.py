@@ -39,7 +39,10 @@ def test_logits_and_gradients_are_the_cpus(name, sparse_cost, monkeypatch):
         on_gpu.load_state_dict(on_cpu.state_dict())
         logits = logits_of(on_gpu)
         assert logits.is_cuda
-        close(logits.cpu(), logits_of(on_cpu), 1e-3)
+        if name == "correct_and_smooth":  # its logits are logarithms, which magnify the rounding of a score near zero
+            close(logits.cpu().exp(), logits_of(on_cpu).exp(), 1e-4)
+        else:
+            close(logits.cpu(), logits_of(on_cpu), 1e-3)
         close(gradients_of(on_gpu), gradients_of(on_cpu), 1e-3)
 
 
