@@ -28,7 +28,17 @@ from gtbench.runner.trainer import Trainer, build, predict
 from gtbench.runner.tuning import ranked, tune
 from gtbench.store.record import Merit, Trial
 from gtbench.store.store import Store
-from helpers import DATA, builtin_models, numbers_in, results_of, stored_records, train_cells, write_graph, write_plugin
+from helpers import (
+    DATA,
+    InProcessExecutor,
+    builtin_models,
+    numbers_in,
+    results_of,
+    stored_records,
+    train_cells,
+    write_graph,
+    write_plugin,
+)
 
 NEXT = load_profile("next").protocol()
 
@@ -260,6 +270,27 @@ def test_a_study_of_the_tuned_configuration_varies_each_runs_own_choice(workers)
     assert [(cell.status, cell.reference, len(cell.trials)) for cell in shown] == [
         ("complete", False, 6), ("complete", True, 0), ("complete", False, 0),
     ]  # fmt: skip
+
+
+def test_an_interrupted_command_keeps_the_runs_that_cells_share(workers, command, monkeypatch):
+    submit, path = InProcessExecutor.submit, write_graph()
+
+    def complete_variants(study, stop_at):
+        def interrupted(executor, job, tell):
+            if job.cell.variant == stop_at:
+                raise KeyboardInterrupt
+            return submit(executor, job, tell)
+
+        monkeypatch.setattr(InProcessExecutor, "submit", interrupted)
+        line = f"--profile quick --datasets {path} --splits dense --models swapgt --trials 0 --results store"
+        assert command(f"{line} --studies {study}")[0] == 130
+        cells = results_of(results="store").cells
+        return [cell.variant for cell in cells if cell.study and cell.status == "complete"]
+
+    # The base has the main table's runs, which the first command trains and the second finds.
+    first = ["CAL, p = 0.5", "no CAL, p = 0.5", "CAL, p = 0"]
+    assert complete_variants("cal", stop_at="no CAL, p = 0") == first
+    assert complete_variants("swap_p", stop_at="p = 0.25") == [*first, "p = 0", "p = 0.5"]
 
 
 def test_a_study_shows_its_present_variants_alone(workers):

@@ -58,12 +58,12 @@ def complete(plan: Plan) -> list[Run]:
         costs = _cheap_and_strong_first(costs)
     keep_scratch_out_of_git(plan.store.home)
     if costs:
+        _restate(plan)  # now and after each run, so that a report made before the end has a study's base
         fits, seconds = sum(count for count, _ in costs.values()), sum(count * one for count, one in costs.values())
         meter = Meter(fits, seconds, len(worker_devices(resources)), resources.jobs == 0, plan.request.deadline)
         with meter:
             _Training(plan, costs, meter).run()
-    for task in plan.tasks:
-        _restate(plan, task)
+    _restate(plan)
     plan.store.settle_versions()
     if resources.budget and (left := [task for task in costs if len(task.runs()) < len(task.numbers)]):
         names = ", ".join(dict.fromkeys(task.model.name for task in left))
@@ -128,6 +128,9 @@ class _Training:
         where = replace(run.environment, versions=run.environment.versions | _own_versions())
         task.made[job.number] = task.as_own(replace(run, environment=where))
         self._plan.store.add(task.made[job.number], predictions)
+        for other in self._plan.tasks:
+            if other.cell.conditions == job.cell.conditions:
+                _restate_run(other, job.number)
         last_fit = 1 if job.config is not None or job.cell.shared_search else 0
         self._meter.advance(max(0, searched - self._counted.pop(id(job))) + last_fit, self._costs[task][1])
         if run.fit.error:
@@ -139,11 +142,17 @@ class _Training:
             self._meter.say(f"{job.cell.label}: {100 * fmean(scores):.2f}")
 
 
-def _restate(plan: Plan, task: Task) -> None:
-    """Record, without training, the runs that another cell has made, or that an edit had replaced."""
-    for number, run in task.runs().items():
-        if number not in task.standing and not plan.store.shows(own := task.as_own(run)):
-            plan.store.add(own)
+def _restate(plan: Plan) -> None:
+    for task in plan.tasks:
+        for number in task.numbers:
+            _restate_run(task, number)
+
+
+def _restate_run(task: Task, number: int) -> None:
+    """Record, without training, a run that another cell has made, or that an edit had replaced."""
+    run = task.recorded(number) if number in task.numbers and number not in task.standing else None
+    if run and not task.store.shows(own := task.as_own(run)):
+        task.store.add(own)
 
 
 def _feasible(plan: Plan) -> Costs:
