@@ -77,6 +77,20 @@ def test_a_file_becomes_a_row_that_an_edit_to_its_neighbour_outdates(command, wo
     assert results_of(profile="quick", results="store").stale == ["net"]
 
 
+@pytest.mark.parametrize("attribute", ["Net", "model"])
+def test_a_saved_module_loads_with_its_file_until_that_is_edited(attribute, command, workers):
+    path = write_net(more="import gtbench\nmodel = gtbench.wrap(Net)\n" if attribute == "model" else "")
+    typed = f"{path}:{attribute}"
+    line = f"predict --dataset {write_graph()} --nodes all"
+    assert command(f"{line} --model {typed} --profile quick --trials 0 --out a.csv --save m.npz")[0] == 0
+    load = f"{line} --load m.npz --out b.csv"
+    assert command(f"{load} --model {typed}")[0] == 0 and Path("b.csv").read_text() == Path("a.csv").read_text()
+    for name in ("best", "net"):
+        assert "name that with --model FILE.py:Class" in command(f"{load} --model {name}")[2]
+    Path("far/away/parts.py").write_text("def activate(z):\n    return z.tanh()\n")
+    assert "has changed since" in command(f"{load} --model {typed}")[2]
+
+
 def test_the_call_that_the_message_shows_works(command, workers):
     status, _, errors = command(f"{QUICK} --models {write_net('nfeat, nhid, nclass, order')}:Net")
     assert status == 2 and "`model = gtbench.wrap(Net, order=…)`" in errors and "FILE.py:model" in errors

@@ -133,15 +133,18 @@ def _load(arguments: Namespace, request: Request) -> int:
     if arguments.set or arguments.metric:
         raise GtbenchError("a saved model keeps its own settings; leave out --set and --metric")
     weights = Weights.load(path)
-    named = [weights.header.conditions.model if arguments.model.lower() == "best" else arguments.model]
-    roster = roster_of(replace(request.selection, models=named), request.profile)
     header, saved = weights.header, weights.header.conditions
+    named = saved.model if arguments.model.lower() == "best" else arguments.model
+    here = Registry.discover(request.selection.plugins)
+    if named == saved.model and named not in here.entries and not here.broken_file_of(named):
+        raise GtbenchError(f"{path} holds the weights of {named}, not its code; name that with --model FILE.py:Class")
+    roster = roster_of(replace(request.selection, models=[named]), request.profile)
     if list(roster.models) != [saved.model]:
         raise GtbenchError(f"{path} holds the model {saved.model}, not {arguments.model}")
     entry, (dataset,) = roster.models[saved.model], roster.datasets.values()
     if entry.lacking:
         raise GtbenchError(entry.lacking)
-    own = revisions_of(entry.code) if entry.code and not entry.builtin else {entry.revision}
+    own = revisions_of(entry.code, entry.marks) if entry.code and not entry.builtin else {entry.revision}
     if (header.behaviour or saved.revision) not in own or (entry.code and changed(header.reads, entry.code.root)):
         raise GtbenchError(
             f"the code or a data file of {entry.name} has changed since {path} was saved; train and save it again"

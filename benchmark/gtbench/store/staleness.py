@@ -12,7 +12,7 @@ from gtbench.store.migration import former_hashes
 from gtbench.store.record import Run
 
 
-def revisions_of(code: Code, marks: Sequence[str] = ()) -> set[str]:
+def revisions_of(code: Code, marks: Sequence[str]) -> set[str]:
     """All by which a store may know this code. `marks` tell a class that was passed in Python from its file."""
     return {digest([one, *marks]) if marks else one for one in (behaviour_hash(code), *former_hashes(code))}
 
