@@ -135,10 +135,10 @@ def _load(arguments: Namespace, request: Request) -> int:
     weights = Weights.load(path)
     header, saved = weights.header, weights.header.conditions
     named = saved.model if arguments.model.lower() == "best" else arguments.model
-    here = Registry.discover(request.selection.plugins)
-    if named == saved.model and named not in here.entries and not here.broken_file_of(named):
+    registry = Registry.discover(request.selection.plugins)
+    if named == saved.model and named not in registry.entries and not registry.broken_file_of(named):
         raise GtbenchError(f"{path} holds the weights of {named}, not its code; name that with --model FILE.py:Class")
-    roster = roster_of(replace(request.selection, models=[named]), request.profile)
+    roster = roster_of(replace(request.selection, models=[named]), request.profile, registry=registry)
     if list(roster.models) != [saved.model]:
         raise GtbenchError(f"{path} holds the model {saved.model}, not {arguments.model}")
     entry, (dataset,) = roster.models[saved.model], roster.datasets.values()

@@ -23,8 +23,10 @@ class Roster:
     broken: list[Path]  # files of selected models that failed to load
 
 
-def roster_of(selection: Selection, profile: Profile, needs_data: bool = True) -> Roster:
-    registry = Registry.discover(selection.plugins)
+def roster_of(
+    selection: Selection, profile: Profile, needs_data: bool = True, registry: Registry | None = None
+) -> Roster:
+    registry = registry or Registry.discover(selection.plugins)
     for reason in registry.broken.values():
         notice(reason)
     models, broken = _models(selection, profile, registry)
