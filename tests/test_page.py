@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 from gtbench.analysis.comparisons import compare
-from gtbench.analysis.gaps import UNEXPLAINED, known_gaps
 from gtbench.analysis.results import Row
 from helpers import ROOT, results_of
 from test_report import compiled
@@ -182,13 +181,6 @@ def test_each_row_of_the_given_splits_opens_its_own_published_score(page):
     }"""
     )
     assert len(pairs) > 40 and all(re.findall(r"published score is (\S+)", text) == [score] for score, text in pairs)
-
-
-def test_every_far_cell_has_a_reason_and_every_reason_a_cell(shipped_report):
-    frame = pd.read_csv(shipped_report / "tables/versus_paper.csv").fillna("")
-    assert ((frame["reason"] != "") == frame["flagged"]).all() and UNEXPLAINED in set(frame["reason"])
-    for gap in known_gaps().gaps:
-        assert (frame["reason"] == gap.reason).sum() == len(gap.datasets) * len(gap.models), gap
 
 
 def test_copied_latex_follows_the_sorting_and_compiles(page):

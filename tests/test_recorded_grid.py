@@ -10,9 +10,12 @@ import pandas as pd
 import pytest
 from matplotlib.image import imread
 
+from gtbench.analysis.gaps import UNEXPLAINED, known_gaps
+from gtbench.analysis.published import versus_paper
+from gtbench.report.tables.versus_authors import versus_tables
 from gtbench.request import Request
 from gtbench.runner.plan import make_plan
-from helpers import ROOT, python, record_files
+from helpers import ROOT, python, record_files, results_of
 from test_report import compiled
 
 
@@ -43,6 +46,17 @@ def test_the_records_are_the_whole_cpu_profile_and_runs_that_next_asks_for(empty
     assert all(run.predictions for run in further if run.tuned and not run.cell.study)
     assert predictions == set(ROOT.glob("results/records/*/*/*.npz"))
     assert sum(path.stat().st_size for path in predictions) < 15e6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", ["cpu", "next"])
+def test_every_far_cell_has_a_reason_and_every_reason_a_cell(profile):
+    results = results_of(profile=profile, results=ROOT / "results")
+    tables = versus_tables(results, [versus_paper(results, split) for split in ("dense", "sparse", "given")])
+    frame, gaps = pd.concat(table.frame for table in tables), known_gaps(results.protocol.identity)
+    assert ((frame["reason"] != "") == frame["flagged"]).all() and UNEXPLAINED in set(frame["reason"]) and gaps
+    for gap in gaps:
+        assert (frame["reason"] == gap.reason).sum() == len(gap.datasets) * len(gap.models), gap
 
 
 @pytest.mark.slow

@@ -67,9 +67,9 @@ def _parts(results: Results) -> str:
     return _markdown(lines)
 
 
-def _gaps() -> str:
+def _gaps(results: Results) -> str:
     lines = [["Split", "Graphs", "Models", "Cause"]]
-    for gap in known_gaps().gaps:
+    for gap in known_gaps(results.protocol.identity):
         models = ", ".join(f"`{model}`" for model in gap.models) if len(gap.models) < 5 else f"{len(gap.models)} models"
         settings = " at its authors' settings" if gap.study else ""
         lines.append([gap.split, ", ".join(gap.datasets), models + settings, gap.reason])
@@ -80,7 +80,7 @@ def page() -> str:
     """The page as it stands, with a fresh table under each `<!-- name -->`."""
     store = Store([shipped("results")])
     results = load_results(store, store.protocols[load_profile("cpu").protocol().identity])
-    tables = {"margins": _margins(results), "gaps": _gaps(), "parts": _parts(results)}
+    tables = {"margins": _margins(results), "gaps": _gaps(results), "parts": _parts(results)}
     text = PAGE.read_text(encoding="utf-8")
     return re.sub(r"(<!-- (.+) -->\n\n)(?:\|.*\n)+", lambda match: match[1] + tables[match[2]], text)
 

@@ -20,14 +20,11 @@ class Gap(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     study: str = ""
 
 
-class Gaps(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    protocol: str  # the identity of the one whose records they explain
-    gaps: list[Gap]
-
-
 @cache
-def known_gaps() -> Gaps:
-    return msgspec.toml.decode((shipped("models") / "gaps.toml").read_bytes(), type=Gaps)
+def known_gaps(protocol: str) -> list[Gap]:
+    """Those in the records of the protocol with this identity."""
+    listed = msgspec.toml.decode((shipped("models") / "gaps.toml").read_bytes(), type=dict[str, list[Gap]])
+    return listed.get(protocol, [])
 
 
 def reason_for(results: Results, row: Row, dataset: str, split: str, figure: Figure) -> str:
@@ -39,7 +36,7 @@ def reason_for(results: Results, row: Row, dataset: str, split: str, figure: Fig
         figure != highest and not flagged(mean_score(cell) - highest.mean)
     ):
         return f"The published scores disagree: another source has {highest.mean:.2f}."
-    for gap in known_gaps().gaps if results.protocol.identity == known_gaps().protocol else ():
+    for gap in known_gaps(results.protocol.identity):
         if (gap.split, gap.study) == (split, row.study) and dataset in gap.datasets and row.model in gap.models:
             return gap.reason
     return UNEXPLAINED
