@@ -40,7 +40,7 @@ class TreesConfig(BareConfig):
 
 
 def reduced(graph: Graph, rank: int) -> Tensor:
-    """Z, with the strongest direction first."""
+    """Z, with the strongest direction first. Each column's largest entry is positive: the solver's signs are chance."""
     matrix = graph.features.matrix.astype(np.float64)
     size = min(matrix.shape)
 
@@ -48,7 +48,16 @@ def reduced(graph: Graph, rank: int) -> Tensor:
         _, values, vectors = svds(matrix, min(rank, size - 1), v0=np.random.RandomState(0).standard_normal(size))
         return torch.from_numpy(matrix @ vectors[values.argsort()[::-1]].T).float()
 
-    return graph.cached(["singular vectors", rank], compute)
+    z = graph.cached(["singular vectors", rank], compute)
+    return z * z.gather(0, z.abs().argmax(dim=0, keepdim=True)).sign()
+
+
+def mirrored_columns(rows: np.ndarray, trees: str) -> np.ndarray:
+    """Those that had the other sign when the trees grew on these rows. The trees' text has each column's range."""
+    ranges = trees.partition("feature_infos=")[2].partition("\n")[0].replace("none", "nan:nan").split()
+    then = np.array([one.strip("[]").split(":") for one in ranges], float).T
+    now = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
+    return np.isclose(then, -now[::-1], rtol=1e-4).all(axis=0) & ~np.isclose(then, now, rtol=1e-4).all(axis=0)
 
 
 def extremes(graph: Graph, x: Tensor, kind: str) -> Tensor:
@@ -204,4 +213,6 @@ class LightGBM(Model):
         return self.trees
 
     def set_extra_state(self, state: tuple[str, ...]) -> None:
+        if state and not self.trees:  # from a file, which may be of a release that left Z's signs to the solver
+            self.table[:, mirrored_columns(self.table[self.graph.train_nodes.cpu().numpy()], state[0])] *= -1
         self.trees = state

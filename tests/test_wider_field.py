@@ -270,12 +270,27 @@ def test_the_trees_read_pygs_aggregates():
     assert np.array_equal(make("lightgbm", hops=0).table, X)
 
 
-def test_wide_features_are_reduced_to_their_top_singular_directions():
-    x = (torch.rand(N, 600, generator=torch.manual_seed(0)) < torch.linspace(0.01, 0.5, 600)).float()
-    model = make("lightgbm", GraphData.build(x.numpy(), [(0, 1)], DATA.labels), rank=5, hops=0, frequent_columns=True)
-    left, values, _ = torch.linalg.svd(x.double())
-    close(torch.from_numpy(model.table[:, :5]).abs(), (left[:, :5] * values[:5]).abs().float(), 1e-3)
-    assert model.table[:, 5:].sum(axis=0).tolist() == x.sum(dim=0).topk(512).values.tolist()
+WIDE = (torch.rand(N, 600, generator=torch.Generator().manual_seed(0)) < torch.linspace(0.01, 0.5, 600)).float()
+
+
+def test_wide_features_are_reduced_to_their_top_singular_directions_with_fixed_signs():
+    data = GraphData.build(WIDE.numpy(), [(0, 1)], DATA.labels)
+    model = make("lightgbm", data, rank=12, hops=0, frequent_columns=True)
+    left, values, _ = torch.linalg.svd(WIDE.double())
+    columns = [column if column.max() > -column.min() else -column for column in (left[:, :12] * values[:12]).T]
+    close(torch.from_numpy(model.table[:, :12]), torch.stack(columns, dim=1).float(), 1e-3)
+    assert model.table[:, 12:].sum(axis=0).tolist() == WIDE.sum(dim=0).topk(512).values.tolist()
+
+
+def test_trees_that_grew_on_singular_vectors_of_other_signs_load_with_their_own_scores():
+    data = GraphData.build(WIDE.numpy(), [(node, node + 1) for node in range(N - 10)], DATA.labels)
+    settings = {"rank": 6, "hops": 2, "frequent_columns": True}
+    loaded, saved = make("lightgbm", data, **settings), make("lightgbm", data, **settings)
+    saved.table[:, [1, 4, 518 + 1, 518 + 4, 524 + 1, 524 + 4]] *= -1  # two of Z, and their means
+    rows = lightgbm.Dataset(saved.table[saved.graph.train_nodes], saved.graph.train_labels.numpy())
+    oracle = lightgbm.train(saved.booster.params, rows, 12)
+    loaded.set_extra_state((oracle.model_to_string(),))
+    close(loaded(ALL), torch.from_numpy(oracle.predict(saved.table, raw_score=True)).float())
 
 
 def test_a_restored_checkpoint_is_lightgbms_own_model_of_that_many_rounds():
