@@ -1,7 +1,9 @@
 """An author's commands: table, sweeps, predict, saved models, export, debugging and stale rows."""
 
+import multiprocessing
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -249,6 +251,23 @@ def test_a_breakpoint_stops_a_fit_and_quitting_records_nothing():
     line = f"--models mine --datasets {write_graph()} {QUICK} --jobs 0"
     done = subprocess.run([*GTBENCH, *line.split()], input="p 1000 + len(nodes)\nq\n", capture_output=True, text=True)
     assert "(Pdb) 1045" in done.stdout and done.returncode == 130 and not stored_records()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not fork")
+def test_a_model_may_start_processes_from_the_users_own_whose_start_method_is_kept(command, workers):
+    loader = "torch.utils.data.DataLoader([0], num_workers=1, collate_fn=lambda batch: batch)"
+    write_plugin("models/mine.py", behaviour=f"self.loaded = getattr(self, 'loaded', None) or list({loader})")
+    multiprocessing.set_start_method("forkserver", force=True)
+    status, _, errors = command(f"--models mine --datasets {write_graph()} {QUICK} --trials 0 --jobs 0")
+    assert status == 0, errors
+    assert multiprocessing.get_start_method() == "forkserver"
+
+
+@pytest.mark.slow
+def test_quitting_at_a_breakpoint_while_a_file_loads_stops_the_command():
+    Path("mine.py").write_text("breakpoint()\n")
+    done = subprocess.run([*GTBENCH, "list", "--plugin", "mine.py"], input="q\n", capture_output=True, text=True)
+    assert done.returncode == 130 and "failed to load" not in done.stderr
 
 
 @pytest.mark.slow

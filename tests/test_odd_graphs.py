@@ -125,7 +125,7 @@ SPELLINGS = {
     "two rows from pandas": pd.DataFrame(PAIRS.T).to_csv(),
     "two rows without its index": pd.DataFrame(PAIRS.T).to_csv(index=False),
     "two rows, each with a last comma": lines([*row, ""] for row in PAIRS.T),
-    "a matrix with last commas": pd.DataFrame(LINKS).to_csv(lineterminator=",\n"),
+    "a matrix with last commas": pd.DataFrame(LINKS).to_csv(lineterminator="\n").replace("\n", ",\n"),
     "a bare weight last": lines(np.hstack([PAIRS, WEIGHTS])),
     "a bare fraction first": lines([weight / 7, *pair] for (weight,), pair in zip(WEIGHTS, PAIRS, strict=True)),
     "start and end alone": "start,end\n" + lines(PAIRS),

@@ -59,7 +59,7 @@ def test_a_new_model_passes_the_checks_and_is_never_overwritten(command):
         (
             "BEHAVIOUR",
             "1 / (0.8 - self.config.dropout)",
-            "line 23: ZeroDivisionError: float division by zero (with dropout = 0.8",
+            "line 23: ZeroDivisionError: division by zero (with dropout = 0.8",
         ),
     ],
 )

@@ -38,6 +38,11 @@ def test_a_small_graph_worked_by_hand():
     assert graph.adjacency.toarray().tolist() == [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0]]
 
 
+@pytest.mark.parametrize("hint", ["sep=,", '"sep=,"', 'sep="'])
+def test_a_hint_of_the_separator_is_no_row(hint):
+    assert load(f"{hint}\n{NODES}").content_hash == load().content_hash
+
+
 @pytest.mark.parametrize("sample", ["clean", "spreadsheet", "shuffled"])
 def test_the_samples_are_one_graph(sample, capsys):
     graph = open_dataset(SAMPLES / sample, {}).graph

@@ -1,6 +1,8 @@
 """Errors and notices meant for the user."""
 
 import sys
+import traceback
+from bdb import BdbQuit
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,6 +21,13 @@ class GtbenchError(Exception):
 
 class DeviceError(GtbenchError):
     """It stops the command, and no record is kept: a failure would stand for every later machine too."""
+
+
+def raise_if_debugger_quit(error: BaseException) -> None:
+    """That is no fault of a model. At a `breakpoint()`, pdb quits as a model that exits would."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if isinstance(error, BdbQuit) or (isinstance(error, SystemExit) and frames[-1].f_globals.get("__name__") == "pdb"):
+        raise BdbQuit from None
 
 
 @contextmanager

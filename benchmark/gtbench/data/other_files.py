@@ -68,7 +68,7 @@ def read_matlab(path: Path) -> GraphData:
     with reading(path, "a MATLAB file of version 7 or older"):
         shapes = [shape for _, shape, kind in io.whosmat(path) if kind != "sparse"]
         require_bytes(sum(np.prod(shape, dtype=float) for shape in shapes))
-        arrays = {name: one for name, one in io.loadmat(path).items() if not name.startswith("__")}
+        arrays = {name: one for name, one in io.loadmat(path, spmatrix=False).items() if not name.startswith("__")}
     with errors_about(path):
         return without_label_copies(_from_matlab(path, arrays), path)
 

@@ -18,7 +18,7 @@ import cloudpickle
 from torch import nn
 
 from gtbench._files import builtin_names, digest, plugin_files, plugin_folders, shipped, table_order
-from gtbench._messages import GtbenchError
+from gtbench._messages import GtbenchError, raise_if_debugger_quit
 from gtbench._names import file_and_class, find, normalise, resolve
 from gtbench.model.classes import captured, code_of, unpickled, written
 from gtbench.model.code import Code
@@ -134,6 +134,7 @@ class Registry:
             for model in models:
                 _require_declarations(model)
         except (Exception, SystemExit) as error:
+            raise_if_debugger_quit(error)
             self.broken[path] = f"{path} failed to load: {explain(error, path.resolve().parent)}"
             return []
         for model in models:
@@ -153,6 +154,7 @@ class Registry:
             with torch_settings_kept(), code.active() as module:
                 modules = {name: one for name, one in vars(module).items() if _is_module_class(one)}
         except (Exception, SystemExit) as error:
+            raise_if_debugger_quit(error)
             raise GtbenchError(f"{path} failed to load: {explain(error, path.resolve().parent)}") from None
         own = [name for name, one in modules.items() if one.__module__ == module.__name__]
         if not attribute and len(own) != 1:

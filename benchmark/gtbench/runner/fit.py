@@ -4,7 +4,6 @@ import copy
 import math
 import sys
 import time
-from bdb import BdbQuit
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 import psutil
 
 from gtbench._machine import describe_machine, release_freed_memory
+from gtbench._messages import raise_if_debugger_quit
 from gtbench._reads import files_read
 from gtbench.data.cache import Arrays
 from gtbench.data.graph import GraphData
@@ -61,9 +61,8 @@ class Fitter:
         """A fault of the model is a failed trial."""
         try:
             return self.fit(config, passes)
-        except BdbQuit:
-            raise
         except (Exception, SystemExit) as error:
+            raise_if_debugger_quit(error)
             devices.raise_if_the_machines(error, self.device)
             self.watcher.error(error)
             details = {"frames": last_frames(error), "machine": describe_machine(), "reads": files_read()}

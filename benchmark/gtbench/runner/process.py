@@ -1,7 +1,9 @@
 """The process that fits run in: its threads and arithmetic, its versions, and how fast its processor is."""
 
+import multiprocessing
 import platform
 import random
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +29,8 @@ def prepare_process() -> None:
     """One thread, so that numbers do not depend on the number of workers."""
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # decayed weights of unused features would otherwise slow every product
+    if sys.platform == "linux":  # a fresh process, as for a model's DataLoader, could not import that model's file
+        multiprocessing.set_start_method("fork", force=True)
     _warm_up()
 
 
@@ -42,7 +46,7 @@ def _warm_up() -> None:
 @contextmanager
 def as_a_worker() -> Iterator[None]:
     """For fits in the user's own process, whose threads, arithmetic and generators are put back afterwards."""
-    states = random.getstate(), np.random.get_state()
+    states, start_method = (random.getstate(), np.random.get_state()), multiprocessing.get_start_method(allow_none=True)
     try:
         with (
             torch.inference_mode(False),
@@ -54,6 +58,7 @@ def as_a_worker() -> Iterator[None]:
             yield
     finally:
         torch.set_flush_denormal(False)
+        multiprocessing.set_start_method(start_method, force=True)
         random.setstate(states[0])
         np.random.set_state(states[1])
 

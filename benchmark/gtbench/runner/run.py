@@ -1,6 +1,5 @@
 """One run, as a pure function from its job to its record. This is all that a worker does."""
 
-from bdb import BdbQuit
 from contextlib import nullcontext
 from importlib import import_module
 
@@ -8,7 +7,7 @@ import numpy as np
 import torch
 from scipy.special import expit, log_softmax, logit, logsumexp
 
-from gtbench._messages import DeviceError
+from gtbench._messages import DeviceError, raise_if_debugger_quit
 from gtbench._reads import watching
 from gtbench.data.cache import Arrays, data_folder, forget, keep, stored
 from gtbench.data.splits import Split
@@ -38,9 +37,10 @@ def execute(job: Job, device: str, watcher: Watcher) -> Outcome:
         with watching(code.root, data_folder()) if code else nullcontext(), job.model.afresh() as model_class:
             _require_packages(model_class)
             return _run(Fitter(job, model_class, data, split, device, watcher))
-    except (BdbQuit, DeviceError):
+    except DeviceError:
         raise
     except (Exception, SystemExit) as error:  # as when its file does not load here
+        raise_if_debugger_quit(error)
         devices.raise_if_the_machines(error, device)
         watcher.error(error)
         return job.failed(explain(error, code.root if code else None))

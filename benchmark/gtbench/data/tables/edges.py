@@ -56,7 +56,7 @@ def _matrix_market(path: Path, nodes: int) -> np.ndarray:
         rows, columns, entries, *_ = io.mminfo(path)
         if (rows, columns) != (nodes, nodes) or entries > path.stat().st_size:
             raise GtbenchError(f"it declares {rows:,} × {columns:,} with {entries:,} entries, for {nodes:,} nodes")
-        matrix = io.mmread(path)
+        matrix = io.mmread(path, spmatrix=False)
     tell_of_matrix(path, matrix)
     return np.stack(matrix.nonzero(), axis=1)
 

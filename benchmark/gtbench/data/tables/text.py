@@ -32,7 +32,7 @@ IsHeader = Callable[[list[str]], bool]
 def read_text(path: Path, is_header: IsHeader) -> Table:
     """The rows below the header, or all rows if there is none. Empty rows go, and so do titles above the header."""
     content = _clean_text(path).encode()
-    stated = re.match(rb'"?sep=(.)"?[ \t]*\n', content)  # Excel's hint
+    stated = re.match(rb'"?sep=([^"\n])"?[ \t]*\n', content)  # Excel's hint
     separator = stated[1].decode() if stated else _separator(content, is_header)
     table = _parse(path, content, separator)
     del content
