@@ -85,7 +85,7 @@ class TunedGNN(Model):
         inputs: list[int | Features] = [hidden if config.pre_linear else graph.features]
         inputs += [hidden] * (config.layers - 1)
         outputs = [hidden] * (config.layers - 1) + [hidden if config.head else graph.num_classes]
-        self.convolutions = nn.ModuleList(map(self.convolution, range(config.layers), inputs, outputs))
+        self.convolutions = nn.ModuleList(map(self.convolution, range(config.layers), inputs, outputs, strict=True))
         sizes = zip(inputs, outputs, strict=True)
         self.residuals = nn.ModuleList(Projection(*size, bias=True) for size in sizes if config.residual)
         self.norms = nn.ModuleList(NORMS[config.norm](hidden) for _ in (inputs if config.head else inputs[1:]))

@@ -250,7 +250,7 @@ def test_eigenpairs_are_right_and_repeat_on_a_disconnected_graph(ends, monkeypat
     for folder in ("first", "second"):
         monkeypatch.setenv("GTBENCH_DATA", str(tmp_path / folder))
         results.append(eigenpairs(graph_of(data), *ends))
-    assert all(map(np.array_equal, *results))
+    assert all(map(np.array_equal, *results, strict=True))
     laplacian = torch.eye(330) - dense_operator(loops=0, data=data)
     values, vectors = map(torch.from_numpy, results[0])
     exact = torch.linalg.eigvalsh(laplacian.double()).float()

@@ -1,5 +1,6 @@
 """A plain torch module as a model."""
 
+import typing
 from pathlib import Path
 
 import pytest
@@ -89,6 +90,19 @@ def test_a_saved_module_loads_with_its_file_until_that_is_edited(attribute, comm
         assert "name that with --model FILE.py:Class" in command(f"{load} --model {name}")[2]
     Path("far/away/parts.py").write_text("def activate(z):\n    return z.tanh()\n")
     assert "has changed since" in command(f"{load} --model {typed}")[2]
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    class Net(torch.nn.Linear):
+        def __init__(self, nfeat: Size, nclass: Size, scale: float = 1):  # noqa: F821
+            super().__init__(nfeat, nclass)
+
+        def forward(self, x: Tensor, edge_index: Adjacency) -> Tensor:  # noqa: F821
+            return super().forward(x)
+
+    model = gtbench.wrap(Net)
+    assert typing.get_type_hints(type(model.starts[0]))["scale"] is float
+    assert build(model, model.starts[0], DATA, ALL[:9].numpy(), seed=0)(ALL).shape == (len(ALL), C)
 
 
 def test_the_call_that_the_message_shows_works(command, workers):

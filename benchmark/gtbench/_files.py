@@ -88,7 +88,7 @@ def members_of(archive: Path) -> list[str]:
     try:
         with zipfile.ZipFile(archive) as opened:
             return opened.namelist()
-    except (zipfile.BadZipFile, OSError, NotImplementedError, ValueError):
+    except zipfile.BadZipFile, OSError, NotImplementedError, ValueError:
         return []
 
 

@@ -73,7 +73,7 @@ class Request:
     started: float = field(default_factory=time.monotonic)
 
     @classmethod
-    def of(cls, **flags: Any) -> "Request":
+    def of(cls, **flags: Any) -> Request:
         """From the command's flags as keywords. None leaves a flag at its default."""
         flags = {resolve(name, FLAGS, "option"): value for name, value in flags.items() if value is not None}
         flags = _without_numpy(flags)
@@ -117,7 +117,7 @@ class Request:
         )
 
     @classmethod
-    def from_arguments(cls, arguments: Namespace, **others: Any) -> "Request":
+    def from_arguments(cls, arguments: Namespace, **others: Any) -> Request:
         return cls.of(**{name: getattr(arguments, name, None) for name in FLAGS} | others)
 
     @property

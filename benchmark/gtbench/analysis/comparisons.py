@@ -3,16 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TypeVar
 
 import numpy as np
 
 from gtbench.analysis import statistics
 from gtbench.analysis.results import CellResult, Results, Row
 from gtbench.analysis.statistics import Estimate
-
-Column = TypeVar("Column")
-Member = TypeVar("Member")
 
 
 def mean_score(cell: CellResult, part: str = "test") -> float:
@@ -109,7 +105,7 @@ class Ranking:
     critical_difference: float
 
 
-def common_ground(finished: Mapping[Column, Collection[Member]]) -> tuple[set[Member], list[Column]]:
+def common_ground[Column, Member](finished: Mapping[Column, Collection[Member]]) -> tuple[set[Member], list[Column]]:
     """The models that can be put in order, and on which columns. `finished` has each column's models.
 
     A column counts if it has at least half as many as the fullest, and a model needs every column that counts. So

@@ -140,7 +140,7 @@ class Results:
         content = (repr(frame.to_numpy().tolist()) for frame in (self.runs, self.trials))
         return hashlib.sha256("".join([words, *content]).encode()).hexdigest()
 
-    def of_model(self, name: str) -> "Results":
+    def of_model(self, name: str) -> Results:
         """Its own rows, which stay the same when another model is added."""
         runs, trials = (frame[frame["model"] == name] for frame in (self.runs, self.trials))
         datasets = {dataset: info for dataset, info in self.datasets.items() if dataset in set(runs["dataset"])}
@@ -148,7 +148,7 @@ class Results:
         stale = [name] if name in self.stale else []
         return Results(self.protocol, runs, trials, {name: self.models[name]}, datasets, studies, stale=stale)
 
-    def viewed(self, result: str, score: str | None) -> "Results":
+    def viewed(self, result: str, score: str | None) -> Results:
         """With each run's `default`, `tuned` or `ensemble` result as its test scores, and another metric to show."""
         runs, prefix = self.runs.copy(), "" if result == "tuned" else f"{result}_"
         for name in (*METRICS, *LOSSES):

@@ -4,12 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 from scipy import optimize, special, stats
 
-Key = TypeVar("Key")
 LEVEL = 0.05
 RULE = "Tukey's and Bonferroni's tests on paired runs, over all models of the column, together at 0.05"
 TUKEYS_SHARE = 0.8  # of that level
@@ -28,7 +26,7 @@ class Estimate:
     p_corrected: float | None = None  # where it is one of a family of comparisons
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Estimate":
+    def of(cls, values: Sequence[float]) -> Estimate:
         values = tuple(round(value, _ROUNDING) for value in values)
         mean, freedom = float(np.mean(values)), len(values) - 1
         if freedom == 0:
@@ -80,7 +78,7 @@ class ColumnTest:
     variance: float  # of a pair's differences, as a mean over all pairs
 
     @classmethod
-    def of(cls, scores: Sequence[Mapping[int, float]]) -> "ColumnTest":
+    def of(cls, scores: Sequence[Mapping[int, float]]) -> ColumnTest:
         runs = sorted(set.intersection(*map(set, scores)))
         if len(scores) < 2 or len(runs) < 2:
             return cls(max(2, len(scores)), 0)
@@ -136,7 +134,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
-def corrected(family: Mapping[Key, Estimate]) -> dict[Key, Estimate]:
+def corrected[Key](family: Mapping[Key, Estimate]) -> dict[Key, Estimate]:
     p_values = holm([estimate.p for estimate in family.values()])
     return {key: replace(family[key], p_corrected=p) for key, p in zip(family, p_values, strict=True)}
 

@@ -35,7 +35,7 @@ def main(arguments: list[str] | None = None) -> int:
     except GtbenchError as error:
         print(f"error: {error}", file=sys.stderr)
         return FAILED if isinstance(error, DeviceError) else BAD_INPUT
-    except (KeyboardInterrupt, BdbQuit):
+    except KeyboardInterrupt, BdbQuit:
         print("\nInterrupted. Finished work is kept, and the same command goes on from there.", file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:  # as after `| head`

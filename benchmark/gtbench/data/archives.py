@@ -32,7 +32,7 @@ def read_arrays(path: Path, require_size: Callable[[int], None] = lambda size: N
                     for member in members
                     if archive.open(member) and member.filename.endswith(".npy")
                 }
-        except (GtbenchError, MemoryError):
+        except GtbenchError, MemoryError:
             raise
         except Exception as error:  # zipfile and NumPy have a dozen kinds for damage
             raise DamagedError from error

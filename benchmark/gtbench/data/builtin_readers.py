@@ -64,7 +64,7 @@ def read_index_split(paths: list[Path]) -> tuple[np.ndarray, ...]:
     try:
         with np.load(paths[0], allow_pickle=False) as arrays:
             return tuple(arrays[part] for part in ("train", "valid", "test"))
-    except (KeyError, ValueError, TypeError, zipfile.BadZipFile):
+    except KeyError, ValueError, TypeError, zipfile.BadZipFile:
         raise GtbenchError(f"{paths[0]} must be an .npz file with node numbers in train, valid and test") from None
 
 

@@ -271,7 +271,7 @@ def _source_of(declared: dict[str, Any], readers: Iterable[str], builtin: bool) 
     allowed = [name for name in readers if builtin or name in _USERS_READERS]
     try:
         sources = [Source(str(source["url"]), dict(source["files"])) for source in declared["sources"]]
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         sources = []
     reader = resolve(str(declared.get("reader", allowed[0])), allowed, "reader")
     if not sources:

@@ -30,7 +30,7 @@ class GraphData:
     @classmethod
     def build(
         cls, features: Any, edges: Any, labels: Any, *, class_names: Any = None, ids: Any = None, given: Any = None
-    ) -> "GraphData":
+    ) -> GraphData:
         """Check and canonicalise. `edges` is m × 2, in any direction, with any repeats and loops.
 
         Features that are None, or have no columns, get the stand-in.
@@ -55,7 +55,7 @@ class GraphData:
         features = _canonical_features(stand_in_features(adjacency) if has_stand_in else features)
         return cls(features, adjacency, labels, names, ids, given, has_stand_in=has_stand_in)
 
-    def with_split(self, train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> "GraphData":
+    def with_split(self, train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> GraphData:
         """The same graph with one given split, from each part's node numbers."""
         nodes, parts = np.concatenate([train, validation, test]), np.zeros((1, len(self.labels)), np.int8)
         if nodes.dtype.kind not in "iu" or len(np.intersect1d(nodes, np.arange(len(self.labels)))) < len(nodes):
@@ -153,7 +153,7 @@ class GraphData:
         }
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "GraphData":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> GraphData:
         features = sparse.csr_array((arrays["values"], arrays["columns"], arrays["pointers"]), tuple(arrays["shape"]))
         extras = {name: arrays[name] for name in ("class_names", "ids", "given")}
         return cls.build(features, arrays["edges"], arrays["labels"], **extras)

@@ -19,11 +19,11 @@ class GraphReference:
     source: Path | GraphData | None = None  # a folder of arrays; the graph itself; None on the way to a cluster
 
     @classmethod
-    def of(cls, graph: GraphData) -> "GraphReference":
+    def of(cls, graph: GraphData) -> GraphReference:
         return cls(graph.content_hash, graph)
 
     @classmethod
-    def write(cls, graph: GraphData, parent: Path) -> "GraphReference":
+    def write(cls, graph: GraphData, parent: Path) -> GraphReference:
         folder = parent / graph.content_hash
         if folder.exists():
             return cls(graph.content_hash, folder)

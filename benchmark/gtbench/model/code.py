@@ -26,7 +26,7 @@ class Code:
     files: dict[str, bytes]  # by path below the root
 
     @classmethod
-    def read(cls, path: Path) -> "Code":
+    def read(cls, path: Path) -> Code:
         """From a file, or from a package folder with its data files."""
         path = path.resolve()
         entry = path / "__init__.py" if path.is_dir() else path

@@ -8,13 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from gtbench._messages import GtbenchError
 from gtbench._names import resolve
 from gtbench.protocol.protocol import WORDS
 
-Value = TypeVar("Value")
 _DECAYS = (0.0, 5e-6, 1e-5, 5e-5, 1e-4, 5e-4, 1e-3, 5e-3, 1e-2)
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", NoneType: "none"}
 
@@ -37,7 +36,7 @@ class Setting:
         return self.choices is not None and value in self.choices
 
 
-def setting(
+def setting[Value](
     default: Value,
     *,
     choices: Sequence[Any] | None = None,

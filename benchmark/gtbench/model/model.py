@@ -1,6 +1,7 @@
 """The contract between a model and the trainer."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from types import MethodType
@@ -24,7 +25,7 @@ class _ForOverrides:
     def __init__(self, method: Callable[..., Any]) -> None:
         self._method = method
 
-    def __get__(self, model: "Model | None", owner: type) -> Any:
+    def __get__(self, model: Model | None, owner: type) -> Any:
         if model is None:
             return self
         if not has_own_step(type(model)):
@@ -50,9 +51,9 @@ class Model(nn.Module):
     # Raised whenever a built-in model's results change. Any other model is identified by its code.
     revision: ClassVar[int]
     # The same model as a competent user would write it, which `speed` times beside it.
-    plain_form: ClassVar[type["Model"] | None] = None
+    plain_form: ClassVar[type[Model] | None] = None
     # The same with every option that its library has for speed. `speed` takes the fastest of these.
-    stock_forms: ClassVar[Sequence[type["Model"]]] = ()
+    stock_forms: ClassVar[Sequence[type[Model]]] = ()
 
     batch_size: int | None = None  # training nodes an update; None is all of them
     _updates: Updates | None = None
@@ -120,10 +121,15 @@ def named_outputs(output: Tensor | dict[str, Tensor]) -> dict[str, Tensor]:
     return output if isinstance(output, dict) else {"": output}
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Of a user's function, whose annotations may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
 def _defines_step(model: type) -> bool:
     """A `step` that takes arguments is its own business, such as a propagation."""
     step = inspect.getattr_static(model, "step")
-    return inspect.isfunction(step) and len(inspect.signature(step).parameters) == 1
+    return inspect.isfunction(step) and len(signature_of(step).parameters) == 1
 
 
 has_own_step: Callable[[type], bool] = cache(_defines_step)

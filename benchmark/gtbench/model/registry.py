@@ -45,7 +45,7 @@ class Registered:
     plain: str = ""  # the name, in its file, of a plain module that is wrapped
 
     @cached_property
-    def sealed(self) -> "Registered":
+    def sealed(self) -> Registered:
         """It can go to any worker, which runs none of its code on receiving it."""
         try:
             return replace(self, given=cloudpickle.dumps(self.given)) if isinstance(self.given, type) else self
@@ -110,7 +110,7 @@ class Registry:
     broken: dict[Path, str] = field(default_factory=dict)  # files that failed to load, and why
 
     @classmethod
-    def discover(cls, plugins: Iterable[Path | str] = ()) -> "Registry":
+    def discover(cls, plugins: Iterable[Path | str] = ()) -> Registry:
         registry = cls()
         for folder in plugin_folders("models"):
             for path in plugin_files(folder, "[!_.]*"):
@@ -191,7 +191,7 @@ class Registry:
             at_top = marks == (written(model).__name__,)  # a report can find no other class in its file
             revision = digest([behaviour_hash(code), *marks])
             entry = Registered(model.name, revision, code, path=path if at_top else None, given=model, marks=marks)
-        except (OSError, TypeError):
+        except OSError, TypeError:
             # Nothing could tell that it was edited, so it never resumes.
             entry = Registered(model.name, f"unsaved-{uuid.uuid4().hex[:12]}", None, given=model)
         if (known := self.entries.get(model.name)) and not known.builtin:
@@ -248,7 +248,7 @@ def last_frames(error: BaseException) -> tuple[str, ...]:
 def folder_of(model: type[Model]) -> Path | None:
     try:
         return Path(inspect.getfile(written(model))).parent
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return None
 
 

@@ -32,7 +32,7 @@ class Stage:
             self.length(None, 1)
 
     @classmethod
-    def of(cls, stage: "Stage | str") -> "Stage":
+    def of(cls, stage: Stage | str) -> Stage:
         return stage if isinstance(stage, Stage) else cls(stage)
 
     def stops_early(self, config: object) -> bool:

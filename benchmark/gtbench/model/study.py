@@ -37,6 +37,6 @@ class Study:
             raise GtbenchError(f"a study's base is {' or '.join(get_args(Base))}, not {self.base!r}")
 
     @classmethod
-    def over(cls, name: str, field: str, values: Sequence[Any], *, title: str = "", base: Base = "start") -> "Study":
+    def over(cls, name: str, field: str, values: Sequence[Any], *, title: str = "", base: Base = "start") -> Study:
         """One variant for each value of one field."""
         return cls(name, {f"{field} = {value}": {field: value} for value in values}, title=title, base=base)

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 class Updates:
     """One stage's optimiser and schedule."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: Model) -> None:
         self.optimizer, self.count = model.optimizer(), 0
         self.peaks = [group["lr"] for group in self.optimizer.param_groups]
 
-    def run_epoch(self, model: "Model") -> float:
+    def run_epoch(self, model: Model) -> float:
         """One pass over the training nodes. Returns the batches' mean loss."""
         nodes, labels = model.graph.train_nodes, model.graph.train_labels
         batches: list[Tensor | slice] = [slice(None)]

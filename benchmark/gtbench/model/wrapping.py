@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from gtbench._messages import GtbenchError
 from gtbench._names import resolve
 from gtbench.model.config import Config, Setting, depth, rate, setting, settings_of, width
-from gtbench.model.model import Model
+from gtbench.model.model import Model, signature_of
 from gtbench.nn.graph import Graph
 
 _COUNT, _SIZE = "(n|num|nb)?", "(channels?|dims?|size|feats?|features?|units?)"
@@ -82,7 +82,7 @@ def wrap(module: type[nn.Module], /, name: str | None = None, **choices: Any) ->
     """
     if not (isinstance(module, type) and issubclass(module, nn.Module)) or issubclass(module, Model):
         raise GtbenchError(f"wrap takes the class of a plain torch module, not {module!r}")
-    parameters = list(inspect.signature(module.__init__).parameters.values())[1:]
+    parameters = list(signature_of(module.__init__).parameters.values())[1:]
     arguments = {one.name: one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)}
     own = settings_of(Config)
     if not any(one.kind == one.VAR_KEYWORD for one in parameters):
@@ -161,11 +161,11 @@ def _chosen(key: str, value: Any, inherited: Setting | None) -> tuple[Any, Any]:
 
 
 def _takes_data(module: type[nn.Module]) -> bool:
-    parameters = list(inspect.signature(module.forward).parameters.values())[1:]
+    parameters = list(signature_of(module.forward).parameters.values())[1:]
     if [one.name for one in parameters] == ["data"]:
         return True
     try:
-        inspect.signature(module.forward).bind("self", "x", "edge_index")
+        signature_of(module.forward).bind("self", "x", "edge_index")
     except TypeError:
         names = ", ".join(one.name for one in parameters)
         raise GtbenchError(

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from gtbench._reads import files_read
 from gtbench.data.cache import Arrays, cached, keep, stored
 from gtbench.data.graph import GraphData
 from gtbench.nn.layers.features import Features
-
-Built = TypeVar("Built")
 
 
 class Graph:
@@ -100,7 +98,7 @@ class Graph:
         checksum = zlib.crc32(self._features.data)
         return self._hash if checksum == self._checksum else [self._hash, checksum]
 
-    def _once(self, key: Any, build: Callable[[], Built]) -> Built:
+    def _once[Built](self, key: Any, build: Callable[[], Built]) -> Built:
         if key not in self._built:
             self._built[key] = build()
         return self._built[key]

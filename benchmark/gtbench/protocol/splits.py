@@ -18,7 +18,7 @@ class SplitKind:
     shots: int | None = None  # training nodes a class
 
     @classmethod
-    def of(cls, typed: str) -> "SplitKind":
+    def of(cls, typed: str) -> SplitKind:
         """All spellings of one kind get one name."""
         if match := re.fullmatch(r"(\d+)[-_ ]?shots?", typed, re.IGNORECASE):
             if not (shots := int(match[1])):

@@ -33,7 +33,7 @@ class Stamp(msgspec.Struct):
     words: list[str]  # what goes with them
 
     @classmethod
-    def of(cls, inputs: str, files: dict[str, bytes], words: list[str]) -> "Stamp":
+    def of(cls, inputs: str, files: dict[str, bytes], words: list[str]) -> Stamp:
         return cls(inputs, {name: _hash(content) for name, content in files.items()}, words)
 
     def contents(self, folder: Path, inputs: str) -> dict[str, bytes] | None:

@@ -140,7 +140,7 @@ class _Prober:
             future = self._pool.submit(probe, *work)
             try:
                 return {"cost": np.array(astuple(future.result(_PROBE_SECONDS)))}
-            except (Exception, SystemExit):  # the fits will tell what is wrong with the model
+            except Exception, SystemExit:  # the fits will tell what is wrong with the model
                 self._stop()
                 return {}
 

@@ -166,7 +166,7 @@ class DaskExecutor(Executor):
             states = self._client.scheduler_info(n_workers=-1)["workers"]
             new = [address for address in workers if address not in self._checked]
             versions = self._client.run(version, "gtbench", workers=new, on_error="return") if new else {}
-        except (OSError, RuntimeError, AttributeError):
+        except OSError, RuntimeError, AttributeError:
             raise GtbenchError("the connection to the Dask scheduler was lost. Finished work is kept") from None
         for address, found in versions.items():
             if workers[address] != 1:

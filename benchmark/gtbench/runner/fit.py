@@ -57,7 +57,7 @@ class Fitter:
     trainer: Trainer | None = None  # of the last fit, with its model
     _graphs: dict[str, Graph] = field(default_factory=dict)  # by scaling
 
-    def attempt(self, config: BareConfig, passes: Passes | None = None) -> "Fitted":
+    def attempt(self, config: BareConfig, passes: Passes | None = None) -> Fitted:
         """A fault of the model is a failed trial."""
         try:
             return self.fit(config, passes)
@@ -70,7 +70,7 @@ class Fitter:
                 explain(error, folder_of(self.model_class)), self.job.config or config._values(), **details
             ), {}
 
-    def fit(self, config: BareConfig, passes: Passes | None = None) -> "Fitted":
+    def fit(self, config: BareConfig, passes: Passes | None = None) -> Fitted:
         job, conditions, process, self.trainer = self.job, self.job.cell.conditions, psutil.Process(), None
         values = config._values() if job.config is None else job.config
         self.watcher.begins(config)

@@ -35,7 +35,7 @@ class Job:
     def split(self, data: GraphData) -> Split:
         return split_of(data, self.cell.conditions, self.number)
 
-    def failed(self, error: str) -> "Outcome":
+    def failed(self, error: str) -> Outcome:
         return Outcome(Run(self.cell, self.number, Environment(), self.failure(error), self.earlier))
 
     def failure(self, error: str, config: Settings | None = None, **details: Any) -> Trial:

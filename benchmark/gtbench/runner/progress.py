@@ -40,7 +40,7 @@ class Meter:
     def say(self, text: str = "") -> None:
         print(f"[{self.status}] {text}".strip(), file=sys.stderr, flush=True)
 
-    def __enter__(self) -> "Meter":
+    def __enter__(self) -> Meter:
         self._bar.start()
         threading.Thread(target=self._log, daemon=True).start()
         return self

@@ -33,7 +33,7 @@ class Search:
     space: dict[str, Setting]
 
     @classmethod
-    def under(cls, protocol: Protocol, split: str, starts: Sequence[BareConfig], fixed: dict[str, Any]) -> "Search":
+    def under(cls, protocol: Protocol, split: str, starts: Sequence[BareConfig], fixed: dict[str, Any]) -> Search:
         bounds, count = protocol.bounds_for(split), protocol.search.starts if protocol.search else _SHARED_STARTS
         space = {
             name: _bounded(declared, bounds.get(declared.role))

@@ -26,7 +26,7 @@ class Task:
     retry_failed: bool
     start: Settings  # without a search or a base, this is what its runs train
     fixed: Settings = field(default_factory=dict)
-    base: "Task | None" = None  # whose runs' own choices it varies
+    base: Task | None = None  # whose runs' own choices it varies
     vary: Callable[[Settings], Settings] = dict
     reference: bool = False
     standing: dict[int, Run] = field(default_factory=dict)  # records that count whatever they were made with

@@ -109,7 +109,7 @@ class Axis:
     ordered: list[Any] | None = None
 
     @classmethod
-    def of(cls, declared: Setting, whole: bool) -> "Axis":
+    def of(cls, declared: Setting, whole: bool) -> Axis:
         from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
         if declared.between is not None:
@@ -145,5 +145,5 @@ def positions(axes: dict[str, Axis], config: dict[str, Any]) -> dict[str, Any]:
 def drawn_config(search: Search, axes: dict[str, Axis], drawn: dict[str, Any]) -> BareConfig | None:
     try:
         return search.starts[0]._with({name: axis.value(drawn[name]) for name, axis in axes.items()})
-    except (GtbenchError, ValueError):  # such as a width that the heads do not divide
+    except GtbenchError, ValueError:  # such as a width that the heads do not divide
         return None

@@ -48,7 +48,7 @@ class Weights:
             raise GtbenchError(f"the model's state cannot be saved without pickle: {error}") from None
 
     @classmethod
-    def load(cls, path: Path) -> "Weights":
+    def load(cls, path: Path) -> Weights:
         if not holds_weights(path):
             raise GtbenchError(f"{path} {'is not a model from predict --save' if path.exists() else 'does not exist'}")
         try:
@@ -57,7 +57,7 @@ class Weights:
             if header["format"] > _FORMAT:
                 raise GtbenchError(f"{path} was saved by a later gtbench. Upgrade gtbench")
             return cls(msgspec.convert(header, Header), _unpacked(state, arrays), arrays[_PREDICTED])
-        except (ValueError, KeyError, TypeError, DamagedError):
+        except ValueError, KeyError, TypeError, DamagedError:
             raise GtbenchError(f"{path} is damaged") from None
 
 

@@ -95,7 +95,7 @@ class Worker:
     def _receive(self) -> object:
         try:
             return self._connection.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             if self._closed:
                 raise GtbenchError("the work was stopped") from None
             self._start()
@@ -133,7 +133,7 @@ def _relay(run: Connection, command: Connection, seconds: int) -> None:
             raise EOFError
         try:
             is_last, message = run.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             return command.send(_DIED)
         if message:
             command.send_bytes(message)

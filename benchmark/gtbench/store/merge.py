@@ -7,10 +7,12 @@ from msgspec.structs import replace
 
 from gtbench._files import write_bytes
 from gtbench._messages import GtbenchError, notice
+from gtbench.data.description import DatasetDescription
+from gtbench.store.descriptions import ModelDescription
 from gtbench.store.listing import listed_at
 from gtbench.store.migration import plan_files
 from gtbench.store.store import Store, record_files
-from gtbench.store.versions import Version, as_shown, builtin_revision, origin_of
+from gtbench.store.versions import as_shown, builtin_revision, origin_of
 
 
 def merge(sources: list[Path], target: Store) -> Store:
@@ -40,7 +42,9 @@ def merge(sources: list[Path], target: Store) -> Store:
     return merged
 
 
-def _kept(own: Version, merged: list[Version], order: int) -> Version | None:
+def _kept[Version: (ModelDescription, DatasetDescription)](
+    own: Version, merged: list[Version], order: int
+) -> Version | None:
     """`own`, still under its plain name. None, if it had come from someone who has edited it since."""
     if builtin_revision(own) or own.revision == merged[-1].revision:
         return own

@@ -280,7 +280,7 @@ def _entries_of(path: Path) -> Iterator[Entry]:
         manifest = msgspec.json.decode(path.read_bytes())
         require_known_format(manifest["format"], path)
         entries = dict(msgspec.convert(manifest.get("entries", []), list[tuple[tuple[str, ...], Any]]))
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise GtbenchError(f"{path} is damaged. Restore it, or move it away: the records are kept") from None
     # A store that lay over the shipped one left out the protocol that the shipped one described.
     if any(key[:2] == ("cell", "cpu") for key in entries):

@@ -80,7 +80,7 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
     perturbation: str = ""  # of the graph, as KIND=LEVEL
 
     @classmethod
-    def of(cls, training: Training, **others: object) -> "Conditions":
+    def of(cls, training: Training, **others: object) -> Conditions:
         return msgspec.convert({**msgspec.structs.asdict(training), **others, "protocol": REVISION}, cls)
 
     @property

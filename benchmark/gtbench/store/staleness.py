@@ -36,7 +36,7 @@ def is_stale(model: ModelDescription, plugins: Iterable[str | Path] = ()) -> boo
             continue
         try:
             code = Code.read(path)
-        except (SyntaxError, ValueError, OSError):
+        except SyntaxError, ValueError, OSError:
             edited |= path in source
             continue
         marks = [(), *((node.name,) for node in classes_of(code))]

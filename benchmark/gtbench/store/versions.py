@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -10,15 +9,15 @@ from gtbench._files import digest
 from gtbench.data.description import DatasetDescription
 from gtbench.store.descriptions import ModelDescription
 
-Version = TypeVar("Version", ModelDescription, DatasetDescription)
-
 
 def origin_of(source: str = "") -> str:
     """Tells one person's version from another's: a hash of its file's whole path, or of the working directory."""
     return digest(str(Path(source).resolve()))[:8]
 
 
-def current_versions(described: Iterable[Version]) -> dict[str, list[Version]]:
+def current_versions[Version: (ModelDescription, DatasetDescription)](
+    described: Iterable[Version],
+) -> dict[str, list[Version]]:
     """By name, with the latest last."""
     found: dict[str, list[Version]] = {}
     ordered: list[Version] = sorted(dict.fromkeys(described), key=lambda one: (one.order, builtin_revision(one)))
@@ -29,7 +28,9 @@ def current_versions(described: Iterable[Version]) -> dict[str, list[Version]]:
     return found
 
 
-def as_latest(new: Version, current: dict[str, list[Version]], order: int) -> Version:
+def as_latest[Version: (ModelDescription, DatasetDescription)](
+    new: Version, current: dict[str, list[Version]], order: int
+) -> Version:
     """`new` as a command records it. Of several people's versions, an edit replaces the one from the same place."""
     if builtin_revision(new):
         return new
@@ -41,7 +42,9 @@ def as_latest(new: Version, current: dict[str, list[Version]], order: int) -> Ve
     return replace(new, order=order, replaces=(own[-1].revision, *own[-1].replaces) if own else ())
 
 
-def as_shown(recorded: Version, current: dict[str, list[Version]]) -> Version | None:
+def as_shown[Version: (ModelDescription, DatasetDescription)](
+    recorded: Version, current: dict[str, list[Version]]
+) -> Version | None:
     """The latest keeps the plain name. None, if an edit has replaced it."""
     versions = current[recorded.name]
     found = next((one for one in versions if _same(one, recorded)), None)
@@ -51,12 +54,12 @@ def as_shown(recorded: Version, current: dict[str, list[Version]]) -> Version | 
     return replace(found, name=f"{found.name}@{mark}", display=f"{found.display} (version {mark})")
 
 
-def builtin_revision(described: Version) -> int:
+def builtin_revision(described: ModelDescription | DatasetDescription) -> int:
     """0 for all but a built-in model."""
     counted = isinstance(described, ModelDescription) and described.builtin and described.revision.isdigit()
     return int(described.revision) if counted else 0
 
 
-def _same(one: Version, other: Version) -> bool:
+def _same[Version: (ModelDescription, DatasetDescription)](one: Version, other: Version) -> bool:
     """A built-in model's cell stays in the tables until it is trained again."""
     return one.revision == other.revision or bool(builtin_revision(one) and builtin_revision(other))

@@ -30,7 +30,7 @@ def read_labels(table: Table, position: int, unlabelled: set[str] | None) -> tup
     """Each row's class number, and the classes' names in order. `unlabelled` is None unless a TOML file sets it."""
     assert table.header is not None
     values, codes = distinct(table.column(position))
-    texts, counts = values.to_pylist(), np.bincount(codes)
+    texts, counts = values.to_pylist(), np.bincount(codes).tolist()
     unlabelled = _minus_one(texts) if unlabelled is None else unlabelled
     sizes = {text: count for text, count in zip(texts, counts, strict=True) if text and loosely(text) not in unlabelled}
 

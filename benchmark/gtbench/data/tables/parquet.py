@@ -48,6 +48,6 @@ def _as_text(column: pa.Array) -> pa.Array:
             texts = pc.binary_join_element_wise("[", joined, "]", "")
         else:
             texts = column.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # such as a struct, which is then free text like any other
+    except pa.ArrowNotImplementedError, pa.ArrowInvalid:  # such as a struct, which is then free text like any other
         texts = pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
     return pc.utf8_normalize(pc.utf8_trim_whitespace(texts.fill_null("")), "NFC")

@@ -47,7 +47,7 @@ class Layout:
     columns: dict[str, Any]
 
     @classmethod
-    def of(cls, folder: Path, declared: dict[str, Any]) -> "Layout":
+    def of(cls, folder: Path, declared: dict[str, Any]) -> Layout:
         if declared.get("decimal", ".") not in (".", ","):
             raise GtbenchError(f'decimal must be "." or ",", not {declared["decimal"]!r}')
         columns = declared.get("columns", {}).items()

@@ -26,7 +26,7 @@ class Table:
     stride: int = 1  # from one of a row's cells to the next
 
     @classmethod
-    def of_columns(cls, path: Path, columns: dict[str, list[str]]) -> "Table":
+    def of_columns(cls, path: Path, columns: dict[str, list[str]]) -> Table:
         cells = pa.array([cell for column in columns.values() for cell in column], pa.string())
         rows = np.arange(len(cells) // len(columns))
         return cls(path, "", cells, rows, np.full(len(rows), len(columns)), rows + 1, list(columns), len(rows))
@@ -34,7 +34,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def rows(self, chosen: Any) -> "Table":
+    def rows(self, chosen: Any) -> Table:
         return replace(self, starts=self.starts[chosen], lengths=self.lengths[chosen], lines=self.lines[chosen])
 
     def row(self, index: int) -> list[str]:

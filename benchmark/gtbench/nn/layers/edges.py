@@ -27,7 +27,7 @@ def additive_attention(edges: Pattern, y: Tensor, scorers: Tensor, heads: int, n
         return edges.multiply(edges.softmax(functional.leaky_relu(edges.pair_sum(own[nodes], neighbour), _SLOPE)), part)
 
     if heads > LANES or y.shape[1] % heads or not kernels.handle(y, scorers):
-        return torch.cat(list(map(one_head, y.chunk(heads, dim=1), scorers.chunk(heads, dim=1))), dim=1)
+        return torch.cat(list(map(one_head, y.chunk(heads, dim=1), scorers.chunk(heads, dim=1), strict=True)), dim=1)
     layout = Interleaving(y.shape[1], heads)
     terms = product(y, (scorers.T.unsqueeze(2) * layout.membership.unsqueeze(1)).flatten(1))
     return layout.undone(edge_mix(edges, additive_softmax(edges, nodes, terms, _SLOPE), layout(y)))
@@ -56,7 +56,9 @@ class EdgeAttention:
         """`vectors` has each pattern's e as a row."""
         tables = (query, key, value, vectors)
         if self._heads > LANES or not kernels.handle(*tables):
-            return torch.cat(list(map(self._one_head, *(one.chunk(self._heads, dim=1) for one in tables))), dim=1)
+            return torch.cat(
+                list(map(self._one_head, *(one.chunk(self._heads, dim=1) for one in tables), strict=True)), dim=1
+            )
         layout = Interleaving(query.shape[1], self._heads)
         query, key, value, vectors = map(layout, tables)
         scores = edge_scores(self._by_kind, (query.unsqueeze(1) * vectors).flatten(0, 1), key, layout.heads)

@@ -57,7 +57,7 @@ class Features:
         for start in range(0, by_column.shape[1], width):
             yield torch.from_numpy(by_column[:, start : start + width].toarray(order="C")).to(self.device)
 
-    def rows(self, nodes: Tensor) -> "Features":
+    def rows(self, nodes: Tensor) -> Features:
         index = nodes.cpu().numpy()
         return self._subsets(index.tobytes(), lambda: Features(self.matrix[index], self.device))
 
@@ -68,7 +68,7 @@ class FeatureLinear(nn.Module):
     `weight` is d × width, the transpose of torch's. Call it with no argument for all nodes, or with node indices.
     """
 
-    def __init__(self, graph: "Graph | Features", width: int, *, bias: bool = True, dropout: float = 0.0) -> None:
+    def __init__(self, graph: Graph | Features, width: int, *, bias: bool = True, dropout: float = 0.0) -> None:
         super().__init__()
         self._features = graph if isinstance(graph, Features) else graph.features
         self._probability, self._shared = dropout, SharedStep()

@@ -30,7 +30,7 @@ class Pattern:
         self.columns, self.pointers = (torch.tensor(array, device=device) for array in self._structure)
 
     @classmethod
-    def of_lists(cls, index: Tensor, width: int) -> "Pattern":
+    def of_lists(cls, index: Tensor, width: int) -> Pattern:
         """Row r has entries at the columns `index[r]`."""
         rows, length = index.shape
         pattern = cls(np.arange(rows + 1) * length, index.cpu().numpy().ravel(), width, index.device)
@@ -42,7 +42,7 @@ class Pattern:
         return torch.repeat_interleave(self.pointers.diff())
 
     @cached_property
-    def transposed(self) -> tuple["Pattern", Tensor]:
+    def transposed(self) -> tuple[Pattern, Tensor]:
         """The transpose, and the position here of each of its entries."""
         positions = np.arange(len(self.columns), dtype=np.int32)
         flipped = sparse.csr_array((positions, *self._structure), self.shape).tocsc()

@@ -1,15 +1,12 @@
 """Work that would be repeated every epoch, done once."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
-Value = TypeVar("Value")
 
-
-class Recent(Generic[Value]):
+class Recent[Value]:
     """The training nodes and the validation nodes come back in turn, so the last two values are kept."""
 
     def __init__(self) -> None:

@@ -37,7 +37,7 @@ class SparseMatrix:
         """start + scale · matrix @ dense, in one pass."""
         return _Product.apply(self, dense, scale, start)
 
-    def rows(self, nodes: Tensor | None) -> "SparseMatrix":
+    def rows(self, nodes: Tensor | None) -> SparseMatrix:
         """These rows alone, for a last layer whose other rows nobody reads. None is all of them."""
         if nodes is None:
             return self
@@ -65,11 +65,11 @@ class SparseMatrix:
         return sparse.csr_array((self.values.cpu().numpy(), *self.pattern._structure), self.pattern.shape)
 
     @property
-    def _transposed(self) -> "SparseMatrix":
+    def _transposed(self) -> SparseMatrix:
         return self if self._symmetric else self._flipped
 
     @cached_property
-    def _flipped(self) -> "SparseMatrix":
+    def _flipped(self) -> SparseMatrix:
         return SparseMatrix(self._in_scipy().T.tocsr(), self.pattern.device)
 
     def _product(self, dense: Tensor, scale: float = 1, start: Tensor | None = None) -> Tensor:

@@ -69,7 +69,7 @@ class Picture:
     inches: float
 
     @classmethod
-    def of(cls, name: str, caption: str, frame: pd.DataFrame, figure: Figure) -> "Picture":
+    def of(cls, name: str, caption: str, frame: pd.DataFrame, figure: Figure) -> Picture:
         return cls(name, caption, frame, *rendered(figure), figure.get_figwidth())
 
 
